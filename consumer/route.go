@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"runtime/debug"
 	"slices"
 
@@ -81,11 +80,7 @@ func (e *Engine) middlewareFor(tag tags.Tag) ([]listener.Middleware, error) {
 			chain = append(chain, named)
 			continue
 		}
-		fix := "register it with fxharbor.NamedMiddleware"
-		if len(e.opts.Named) > 0 {
-			fix = suggest.Hint(name, slices.Sorted(maps.Keys(e.opts.Named)))
-		}
-		mistakes = append(mistakes, fmt.Errorf("no middleware is named %q; %s", name, fix))
+		mistakes = append(mistakes, fmt.Errorf("no middleware is named %q; %s", name, suggest.Registered(name, e.opts.Named, "fxharbor.NamedMiddleware")))
 	}
 	return chain, errors.Join(mistakes...)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/fxharbor/harbor/internal/suggest"
@@ -71,11 +70,7 @@ func (p *Producer) chainOf(names []string) (SendFunc, error) {
 			chain = m(chain)
 			continue
 		}
-		fix := "register it with fxharbor.NamedProducerMiddleware"
-		if len(p.named) > 0 {
-			fix = suggest.Hint(name, slices.Sorted(maps.Keys(p.named)))
-		}
-		return nil, fmt.Errorf("no producer middleware is named %q; %s", name, fix)
+		return nil, fmt.Errorf("no producer middleware is named %q; %s", name, suggest.Registered(name, p.named, "fxharbor.NamedProducerMiddleware"))
 	}
 	return chain, nil
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/fxharbor/harbor/record"
 )
 
-// metadataTimeout bounds one try of a metadata request, which cannot be cancelled.
-const metadataTimeout = 2 * time.Second
+// lookUpTimeout bounds one try at reading offsets or metadata, which cannot be cancelled.
+const lookUpTimeout = 2 * time.Second
 
 type admin struct {
 	*client
@@ -58,7 +58,7 @@ func (a *admin) Topics(ctx context.Context, names ...string) (map[string]driver.
 }
 
 func (a *admin) allTopics() (map[string]driver.Topic, error) {
-	metadata, err := a.requests.GetMetadata(nil, true, millis(metadataTimeout))
+	metadata, err := a.requests.GetMetadata(nil, true, millis(lookUpTimeout))
 	if err != nil {
 		return nil, err
 	}

@@ -95,7 +95,8 @@ func (o *opener) consumer(c driver.Client, options driver.ConsumerOptions) (*con
 	opened.client = newClient(member, c, opened.leaveGroup)
 	if options.Protocol == config.ProtocolConsumer {
 		opened.probation = map[record.TopicPartition]bool{}
-	} else if options.Rebalancer != nil {
+	}
+	if watchesTopics(options) {
 		opened.wanted, opened.missed = make(chan []string, 1), make(chan struct{}, 1)
 		opened.spawn(func() { opened.watchTopics(refreshOf(c)) })
 	}

@@ -16,9 +16,6 @@ var errClosed = fmt.Errorf("confluent: %w", driver.ErrClosed)
 
 // classify wraps one of librdkafka's errors in those of package driver that apply.
 func classify(err error) error {
-	if err == nil {
-		return nil
-	}
 	cause, ok := errors.AsType[kafka.Error](err)
 	if !ok {
 		return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/driver/internal/sending"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -61,13 +62,11 @@ func (g *gate) sendAgain(m *send) {
 	g.open = false
 }
 
-var errOvertaken = errors.New("the broker refused its batch, and sending it again would break the partition's order")
-
 // overtake fails a partition's records that wait for their second try, since a later one may have landed.
 func (g *gate) overtake(partition int32) {
 	kept := slices.DeleteFunc(g.waiting[:g.resent], func(m *send) bool {
 		if m.partition == partition {
-			m.done(m, notSent(errOvertaken))
+			m.done(m, notSent(sending.ErrOvertaken))
 		}
 		return m.partition == partition
 	})
@@ -148,7 +147,7 @@ func (s *sender) lookUp(ctx context.Context, topic string) (limit int, err error
 	}
 
 	// Reading the limit takes a right that sending does not. Without it, the default is assumed.
-	ctx, cancel := context.WithTimeout(ctx, metadataTimeout)
+	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	settings, _ := s.Settings(ctx, topic)
 	if limit, _ = strconv.Atoi(settings["max.message.bytes"]); limit >= batchSize {
@@ -159,7 +158,7 @@ func (s *sender) lookUp(ctx context.Context, topic string) (limit int, err error
 
 // refresh updates what librdkafka itself knows of the topic. It creates none: that is switched off.
 func (s *sender) refresh(topic string) error {
-	metadata, err := s.producer.GetMetadata(&topic, false, millis(metadataTimeout))
+	metadata, err := s.producer.GetMetadata(&topic, false, millis(lookUpTimeout))
 	if err != nil {
 		return err
 	}

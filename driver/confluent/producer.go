@@ -8,18 +8,14 @@ import (
 	"fmt"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/driver/internal/sending"
 	"github.com/fxharbor/harbor/record"
 )
 
-// queueBytes bounds the records that await their reports. A record above it has the queue to itself.
-const queueBytes = 32 << 20
-
 type producer struct {
 	sender *sender
-	room   *semaphore.Weighted
+	room   sending.Room
 
 	mu      sync.RWMutex // Orders the start of a send against Close.
 	closed  bool
@@ -35,7 +31,7 @@ func (o *opener) Producer(c driver.Client, options driver.ProducerOptions) (driv
 	if err != nil {
 		return nil, err
 	}
-	return &producer{sender: s, room: semaphore.NewWeighted(queueBytes)}, nil
+	return &producer{sender: s, room: sending.NewRoom()}, nil
 }
 
 func (p *producer) Produce(ctx context.Context, r *record.Record, done func(error)) {
@@ -43,19 +39,17 @@ func (p *producer) Produce(ctx context.Context, r *record.Record, done func(erro
 		done(sendError(r, notSent(driver.ErrClosed)))
 		return
 	}
-	weight := int64(min(r.Size()+recordOverhead, queueBytes))
-	if !p.room.TryAcquire(weight) {
-		if err := p.room.Acquire(ctx, weight); err != nil {
-			done(sendError(r, notSent(fmt.Errorf("the queue is full: %w", p.sender.explain(err)))))
-			p.pending.Done()
-			return
-		}
+	size := r.Size()
+	if err := p.room.Enter(ctx, size); err != nil {
+		done(sendError(r, notSent(fmt.Errorf("the queue is full: %w", p.sender.explain(err)))))
+		p.pending.Done()
+		return
 	}
 	p.sender.send(&send{record: r, done: func(s *send, err error) {
 		if err == nil {
 			r.Partition, r.Offset = s.partition, s.offset
 		}
-		p.room.Release(weight)
+		p.room.Leave(size)
 		done(sendError(r, err))
 		p.pending.Done()
 	}})

@@ -6,16 +6,12 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/record"
 )
-
-// lookUpTimeout bounds one try at reading offsets or metadata, which cannot be cancelled.
-const lookUpTimeout = 3 * time.Second
 
 type committedResult struct {
 	offsets driver.Offsets

@@ -161,7 +161,7 @@ func consumerSettings(o driver.ConsumerOptions) (kafka.ConfigMap, error) {
 	for i, assignor := range o.Assignors {
 		assignors[i] = string(assignor)
 	}
-	if o.Rebalancer != nil {
+	if watchesTopics(o) {
 		s["topic.metadata.refresh.interval.ms"] = millis(ownRefresh) // See watchTopics.
 	}
 	s["partition.assignment.strategy"] = strings.Join(assignors, ",")

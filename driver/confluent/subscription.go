@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/fxharbor/harbor/config"
+	"github.com/fxharbor/harbor/driver"
 )
 
 // missingPause is how soon a topic that the broker did not know is asked for again.
@@ -42,6 +45,11 @@ func (c *consumer) Subscribe(topics []string) error {
 func (c *consumer) subscribe(topics []string) error {
 	// The binding sees the queue, and so runs this callback, only while it closes.
 	return c.member.SubscribeTopics(topics, func(_ *kafka.Consumer, event kafka.Event) error { return c.answer(event) })
+}
+
+// watchesTopics is false for a reader, which has no group to rebalance.
+func watchesTopics(o driver.ConsumerOptions) bool {
+	return o.Rebalancer != nil && o.Protocol != config.ProtocolConsumer
 }
 
 // watchTopics subscribes a member of a classic group, and again whenever its topics gain or lose partitions.

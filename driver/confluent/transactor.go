@@ -117,7 +117,7 @@ func (t *transactor) claim(ctx context.Context) (err error) {
 	s := t.sender
 	_, err = ask(ctx, s.client, func(context.Context) (struct{}, error) {
 		// Asking for the coordinator before any broker is known costs half a second.
-		if _, err := s.producer.GetMetadata(nil, false, millis(metadataTimeout)); err != nil {
+		if _, err := s.producer.GetMetadata(nil, false, millis(lookUpTimeout)); err != nil {
 			return struct{}{}, err
 		}
 		slice, cancel := context.WithTimeout(context.Background(), initSlice)

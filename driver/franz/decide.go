@@ -47,7 +47,7 @@ func (t *transactor) decide(ctx context.Context, commit bool) (unsure bool, err 
 func (t *transactor) commit(ctx context.Context) error {
 	switch unsure, err := t.decide(ctx, true); {
 	case err == nil:
-		t.began, t.reused = time.Time{}, t.explicit
+		t.began, t.reused = time.Time{}, true
 		return nil
 	case unsure:
 		t.unusable, t.undecided = errNeedsInit, true

@@ -2,7 +2,6 @@ package franz
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,13 +10,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/driver/internal/sending"
 	"github.com/fxharbor/harbor/record"
 )
 
 // waryFor is how long a topic's records go batch by batch after the broker has refused one.
 const waryFor = time.Minute
-
-var errOvertaken = errors.New("the broker refused its batch, and sending it again would break the partition's order")
 
 // A lane keeps one topic's records in order through two things that franz-go's shared client cannot
 // do: send a record that is larger than a batch, and spare the records around one that the broker
@@ -69,7 +67,7 @@ func (s *send) settle(_ *kgo.Record, err error) {
 	}
 	l.startIfDue()
 	p.mu.Unlock()
-	l.drop(overtaken, errOvertaken)
+	l.drop(overtaken, sending.ErrOvertaken)
 	if !again {
 		p.finish(s, p.outcome(p.client, s, err))
 	}

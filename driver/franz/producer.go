@@ -15,14 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/driver/internal/sending"
 	"github.com/fxharbor/harbor/record"
-)
-
-const (
-	// queueBytes is where the queue counts as full. One record may overshoot it.
-	queueBytes = 32 << 20
-	// sendOverhead is what a queued record takes besides its bytes.
-	sendOverhead = 384
 )
 
 // A producer keeps the queue's bound itself: franz-go ties its wait to a context that goes on to
@@ -32,12 +26,11 @@ type producer struct {
 	options driver.ProducerOptions
 	open    func(...kgo.Opt) (*client, error) // Makes another client like the first.
 	pacer   *pacer                            // Nil if the settings fix a linger.
+	room    sending.Room
 	traffic traffic
 	pending sync.WaitGroup // Records whose done has not returned, and lanes that are running.
 
 	mu     sync.Mutex
-	queued int           // Bytes.
-	room   chan struct{} // Non-nil while a Produce waits; closed when it should look again.
 	lanes  map[string]*lane
 	closed bool
 }
@@ -62,7 +55,7 @@ func (f *franz) Producer(c driver.Client, o driver.ProducerOptions) (driver.Prod
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{options: o, lanes: map[string]*lane{}}
+	p := &producer{options: o, room: sending.NewRoom(), lanes: map[string]*lane{}}
 	// franz-go looks at a record's age only between requests, so those must end well within it.
 	step := min(max(o.Timeout/3, 500*time.Millisecond), 10*time.Second)
 	defaults := []kgo.Opt{
@@ -111,26 +104,16 @@ func (p *producer) admit(ctx context.Context, s *send) (direct bool, err error) 
 	if err := checkRecord(s.record, p.options.MaxRecordSize); err != nil {
 		return false, err
 	}
-	p.mu.Lock()
-	for p.queued >= queueBytes && !p.closed {
-		if p.room == nil {
-			p.room = make(chan struct{})
-		}
-		room := p.room
-		p.mu.Unlock()
-		select {
-		case <-room:
-		case <-ctx.Done():
-			return false, fmt.Errorf("the queue is full: %w", ctx.Err())
-		}
-		p.mu.Lock()
+	if err := p.room.Enter(ctx, s.size); err != nil {
+		return false, fmt.Errorf("the queue is full: %w", err)
 	}
+	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
+		p.room.Leave(s.size)
 		return false, driver.ErrClosed
 	}
 	p.pending.Add(1)
-	p.queued += s.size + sendOverhead
 	s.queued = time.Now()
 	if s.wire.Timestamp.IsZero() {
 		s.wire.Timestamp = s.queued
@@ -149,23 +132,12 @@ func (p *producer) hand(cl *client, s *send, promise func(*kgo.Record, error)) {
 
 // finish reports a record's outcome. A failure must already say whether the record may have landed.
 func (p *producer) finish(s *send, err error) {
-	p.mu.Lock()
-	if p.queued -= s.size + sendOverhead; p.queued < queueBytes {
-		p.announceRoom()
-	}
-	p.mu.Unlock()
+	p.room.Leave(s.size)
 	if err == nil {
 		s.record.Partition, s.record.Offset = s.wire.Partition, s.wire.Offset
 	}
 	s.done(err)
 	p.pending.Done()
-}
-
-func (p *producer) announceRoom() {
-	if p.room != nil {
-		close(p.room)
-		p.room = nil
-	}
 }
 
 // outcome words the error with which cl gave a record back.
@@ -188,7 +160,6 @@ func (p *producer) Close(ctx context.Context) error {
 	p.mu.Lock()
 	again := p.closed
 	p.closed = true
-	p.announceRoom()
 	p.mu.Unlock()
 	if again {
 		p.pending.Wait()
@@ -198,7 +169,7 @@ func (p *producer) Close(ctx context.Context) error {
 		p.client.kill() // Lanes follow it.
 		p.client.Close()
 	})
-	unfinished := p.unfinished()
+	unfinished := !p.room.Empty()
 	_ = p.client.Flush(ctx) // Cuts any linger short. The wait that counts is the next one.
 	p.pending.Wait()
 	gaveUp := !giveUp()
@@ -212,12 +183,6 @@ func (p *producer) Close(ctx context.Context) error {
 		return fmt.Errorf("franz: close the producer: gave up on queued records: %w", errors.Join(ctx.Err(), p.client.lastOutage()))
 	}
 	return nil
-}
-
-func (p *producer) unfinished() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.queued > 0
 }
 
 // marked is an error that also matches kind, without saying so.

@@ -3,7 +3,9 @@ package suggest
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,6 +23,14 @@ func Hint(got string, choices []string) string {
 		return "there are none to choose from"
 	}
 	return "use one of " + strings.Join(choices, ", ")
+}
+
+// Registered is [Hint] for a name that an app adds to a table itself, by the call given.
+func Registered[V any](got string, table map[string]V, call string) string {
+	if len(table) == 0 {
+		return "register it with " + call
+	}
+	return Hint(got, slices.Sorted(maps.Keys(table)))
 }
 
 // Closest returns the choice that got is most likely a slip for. Letter case is ignored, and the
