@@ -40,14 +40,19 @@ func (e *Engine) checkSend(ctx context.Context, cluster string, r *record.Record
 	return nil
 }
 
-// giveUp reports whether a failed send is a reply. Its caller chose the address and has a
-// deadline, so no partition waits for it.
+// giveUp reports whether a failed send is the reply that goes with a dead letter. The letter keeps
+// the request, and its caller has a deadline, so no partition waits for it.
 func (m *member) giveUp(j *job, r *record.Record, err error) bool {
 	m.engine.outputs.Delete(output{m.tag.Cluster, r.Topic})
-	if isReply := j.Item.Route.IsReply; isReply == nil || !isReply(r) {
+	if j.Item.hop() == "" || !j.Item.isReply(r) {
 		return false
 	}
-	m.log(zap.WarnLevel, "a reply was not delivered", zap.Stringer("request", j.Item.Origin()),
+	m.log(zap.WarnLevel, "a caller was not told of its request's failure", zap.Stringer("request", j.Item.Origin()),
 		zap.String("to", r.Topic), zap.Error(err), zap.String("fix", clusters.Cure(err)))
 	return true
+}
+
+// refuses tells the broker's verdict on a record from an outage.
+func refuses(err error) bool {
+	return errors.Is(err, driver.ErrDenied) || errors.Is(err, driver.ErrUnknownTopic) || errors.Is(err, driver.ErrTooLarge)
 }

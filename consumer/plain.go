@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/fxharbor/harbor/driver"
@@ -47,11 +48,8 @@ func (m plain) send(j *job) {
 	w := &j.Item
 	sends, open := w.Sends, len(w.Sends)
 	w.Sends = nil
+	hop := w.hop()
 	var failure error
-	var hop string
-	if w.setback != nil {
-		hop = w.setback.hop
-	}
 	for i := range sends {
 		m.engine.hops.produce(w.partition.ctx, outlet{m.tag.Cluster, cargoOf(&sends[i], hop)}, &sends[i], func(err error) {
 			m.mu.Lock()
@@ -68,11 +66,14 @@ func (m plain) send(j *job) {
 
 // landed needs mu.
 func (m plain) landed(j *job, err error) {
-	p := j.Item.partition
+	w, p := &j.Item, j.Item.partition
 	p.busy--
 	switch {
 	case p.abandoned:
-		j.Item.Settle(pipeline.Settlement{})
+		w.Settle(pipeline.Settlement{})
+	case refuses(err) && w.mayHop() && w.isReply(&w.Sends[0]):
+		p.busy++
+		go m.overturn(j, err)
 	case err != nil:
 		m.stall(j, err)
 		if p.unsent = append(p.unsent, j); len(p.unsent) == 1 {
@@ -82,6 +83,12 @@ func (m plain) landed(j *job, err error) {
 		m.finish(j)
 	}
 	m.progress(m.engine.now())
+}
+
+// overturn fails a request whose answer was refused: one answer's size must not hold a partition.
+func (m plain) overturn(j *job, refusal error) {
+	m.fail(j, fmt.Errorf("the broker refused its answer: %w", refusal))
+	m.send(j)
 }
 
 func (m plain) resend(p *partition) {

@@ -50,6 +50,19 @@ func (w *work) place() outcome.Place {
 	return w.setback.place
 }
 
+// hop is the topic that the job's Sends take it to, or "".
+func (w *work) hop() string {
+	if w.setback == nil {
+		return ""
+	}
+	return w.setback.hop
+}
+
+func (w *work) isReply(r *record.Record) bool { return w.Route.IsReply != nil && w.Route.IsReply(r) }
+
+// mayHop reports whether a job whose send was refused can still be failed. If not, its partition holds.
+func (w *work) mayHop() bool { return w.hop() == "" && !w.Route.Tag.Block }
+
 // setbackOf needs mu: it is there that status reads the pointer.
 func setbackOf(j *job) *setback {
 	if j.Item.setback == nil {

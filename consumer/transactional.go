@@ -69,8 +69,8 @@ func (t *transactional) connect(compression config.Compression) error {
 // Until then outputs are written as the app chose: not every reader knows every compression.
 func (t *transactional) compress(ctx context.Context, tx *plan, refusal *driver.RefusedError) bool {
 	for i, err := range refusal.Records {
-		b := tx.senders[i].Item.setback
-		if old := t.transactor; t.compression == config.Uncompressed && errors.Is(err, driver.ErrTooLarge) && b != nil && b.hop != "" && t.connect(config.Gzip) == nil {
+		needed := errors.Is(err, driver.ErrTooLarge) && tx.senders[i].Item.hop() != ""
+		if old := t.transactor; needed && t.compression == config.Uncompressed && t.connect(config.Gzip) == nil {
 			_ = old.Close(ctx) // Its transaction is aborted.
 			return true
 		}
@@ -209,7 +209,7 @@ func (t *transactional) blame(tx *plan, refusal *driver.RefusedError) {
 	causes, bundles := map[*job]error{}, map[*pipeline.Bundle]error{}
 	for i, err := range refusal.Records {
 		if j := tx.senders[i]; t.giveUp(j, &tx.Records[i], err) {
-			j.Item.Sends = slices.DeleteFunc(j.Item.Sends, func(r record.Record) bool { return j.Item.Route.IsReply(&r) })
+			j.Item.Sends = slices.DeleteFunc(j.Item.Sends, func(r record.Record) bool { return j.Item.isReply(&r) })
 		} else {
 			causes[j], bundles[j.Item.Bundle] = err, err
 		}
@@ -222,7 +222,7 @@ func (t *transactional) blame(tx *plan, refusal *driver.RefusedError) {
 			if err == nil {
 				continue
 			}
-			if b := j.Item.setback; (b == nil || b.hop == "") && !j.Item.Route.Tag.Block {
+			if j.Item.mayHop() {
 				t.fail(j, fmt.Errorf("the broker refused a send: %w", err))
 				continue
 			}

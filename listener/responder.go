@@ -26,11 +26,25 @@ type Responder[A, R any] interface {
 }
 
 // ReplyOf marks a struct whose Handle takes one *[Message][T] and returns an R, which goes back to
-// the caller as in NestJS. An error goes back once no retry is left. It carries the `harbor` tag.
+// the caller as in NestJS. Once no retry is left the caller hears of a failure, but of its text only
+// if that is [Public]. It carries the `harbor` tag.
 type ReplyOf[T, R any] struct{}
 
 // ReplyFunc is a controller's tagged field that answers one request, as with [ReplyOf].
 type ReplyFunc[T, R any] func(ctx context.Context, m *Message[T]) (R, error)
+
+// Public marks err's text as fit for a responder's caller. It combines with the verbs, and what
+// is wrapped around it stays private. It returns nil for nil.
+func Public(err error) error {
+	if err == nil {
+		return nil
+	}
+	return public{err}
+}
+
+type public struct{ error }
+
+func (p public) Unwrap() error { return p.error }
 
 // BindResponder makes a responder's endpoint. Apps that use fx call fxharbor.Respond instead.
 func BindResponder[L Responder[A, R], A, R any](l L) Endpoint {
@@ -117,7 +131,7 @@ func (r *responder[T, R]) answer(ctx context.Context, call []*pipeline.Delivery)
 	if errors.Is(err, codec.ErrUnavailable) {
 		return &outcome.Error{Outcome: outcome.Outage(err)}
 	} else if err != nil {
-		return Permanent(fmt.Errorf("the answer cannot be sent: %w", err))
+		return Permanent(Public(fmt.Errorf("the answer cannot be sent: %w", err)))
 	}
 	d.Sends = []record.Record{reply}
 	return nil
@@ -132,7 +146,18 @@ func (r *responder[T, R]) failure(d *pipeline.Delivery) []record.Record {
 	if !wanted || err != nil {
 		return nil
 	}
-	return []record.Record{replyTo(d, to.Failure(cmp.Or(r.route.Redact(d.Outcome.Err), "the request failed")))}
+	return []record.Record{replyTo(d, to.Failure(cmp.Or(r.publicText(d.Outcome), "the request failed")))}
+}
+
+// publicText is empty unless the handler has marked its error, or the request itself is at fault.
+func (r *responder[T, R]) publicText(o outcome.Outcome) string {
+	if marked, ok := errors.AsType[public](o.Err); ok {
+		return r.route.Redact(marked.error)
+	}
+	if o.Kind == outcome.Decode || o.Kind == outcome.Validation {
+		return r.route.Redact(o.Err)
+	}
+	return ""
 }
 
 func replyTo(d *pipeline.Delivery, reply record.Record) record.Record {

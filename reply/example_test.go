@@ -32,7 +32,7 @@ type Quotes struct {
 
 func (*Quotes) Handle(_ context.Context, m *listener.Message[Ask]) (Quote, error) {
 	if m.Value.Count > 100 {
-		return Quote{}, listener.Permanent(errors.New("no stock"))
+		return Quote{}, listener.Permanent(listener.Public(errors.New("no stock")))
 	}
 	return Quote{Cents: 250 * m.Value.Count}, nil
 }

@@ -95,11 +95,28 @@ func TestABadAddressIsDeadLetteredAndWedgesNothing(t *testing.T) {
 	}, append(slices.Clip(noNewTopics), harbortest.Topic("payments", 1), harbortest.Topic("second", 1))...)
 }
 
-func TestARefusedReplyWedgesNothing(t *testing.T) {
+func TestARefusedReplyFailsItsRequestAndWedgesNothing(t *testing.T) {
 	inBothModes(t, "", func(r *rig) {
 		r.Broker().RefuseWrites("price.reply")
-		if got := r.PublishRecords(request("price.reply", "1"))[0].Outcome(); got != harbortest.Handled || r.shop.calls.Load() != 1 {
-			r.Errorf("%s after %d calls", got, r.shop.calls.Load())
+		if got := r.PublishRecords(request("price.reply", "1"))[0].Outcome(); got != harbortest.DeadLettered || r.shop.calls.Load() != 2 {
+			r.Errorf("%s after %d calls; want a dead letter after one on each level", got, r.shop.calls.Load())
+		}
+	})
+}
+
+func TestACallerHearsOnlyAPublicErrorsText(t *testing.T) {
+	each(t, func(r *rig) {
+		for sku, want := range map[string]string{"private": "the request failed", "panic": "the request failed", "broken": "the … failed"} {
+			failure, _ := errors.AsType[*reply.Error](errOf(r.price.Call(r.Context(), "", Ask{sku, 1})))
+			if failure == nil || failure.Message != want {
+				r.Errorf("%s: the caller heard %v, want %q", sku, failure, want)
+			}
+		}
+		r.Drain()
+		for _, dead := range r.DeadLetters("Price") {
+			if !strings.Contains(dead.Trail.Error, "db-7") {
+				r.Errorf("a dead letter says only %q", dead.Trail.Error)
+			}
 		}
 	})
 }

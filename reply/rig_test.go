@@ -3,6 +3,7 @@ package reply_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -43,7 +44,11 @@ func newShop(p *producer.Producer) *shop {
 		s.calls.Add(1)
 		switch sku := m.Value.SKU; {
 		case sku == "broken" || sku == "flaky" && m.Attempt == 1:
-			return nil, errors.New("the secret failed")
+			return nil, fmt.Errorf("on db-7: %w", listener.Public(errors.New("the secret failed")))
+		case sku == "private":
+			return nil, errors.New("db-7 is down")
+		case sku == "panic":
+			panic("db-7 is down")
 		case sku == "nothing":
 			return nil, nil
 		case sku == "audited":
