@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/fxharbor/harbor/codec"
-	"github.com/fxharbor/harbor/consumer/internal/call"
 	"github.com/fxharbor/harbor/internal/outcome"
 	"github.com/fxharbor/harbor/internal/pipeline"
 	"github.com/fxharbor/harbor/internal/scope"
@@ -158,7 +157,8 @@ func (r *route) invoke(handle func(context.Context, []*pipeline.Delivery) error)
 		if !r.Batch {
 			cause = deliveries[0].Cause()
 		}
-		handling := call.New(ctx, r.Tag.Timeout, cause)
+		handling := deliveries[0].Message.Context()
+		handling.Begin(ctx, r.Tag.Timeout, cause)
 		err := handleSafely(handling, handle, deliveries)
 		pending := handling.End()
 		if pending != nil && err == nil && (awaitSends || pending.Failed()) {

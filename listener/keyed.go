@@ -71,10 +71,14 @@ func (handle KeyedBatchFunc[K, T]) endpoint() Endpoint {
 	})
 }
 
-// A keyedParcel keeps Decoded out of the methods that handlers see.
-type keyedParcel[K, T any] struct{ KeyedMessage[K, T] }
+// A keyedParcel keeps the engine's methods out of those that handlers see.
+type keyedParcel[K, T any] struct {
+	KeyedMessage[K, T]
+	context *pipeline.Context
+}
 
-func (p *keyedParcel[K, T]) Decoded() any { return &p.Value }
+func (p *keyedParcel[K, T]) Decoded() any               { return &p.Value }
+func (p *keyedParcel[K, T]) Context() *pipeline.Context { return p.context }
 
 func keyedMessageOf[K, T any](d *pipeline.Delivery) *KeyedMessage[K, T] {
 	return &d.Message.(*keyedParcel[K, T]).KeyedMessage
@@ -88,7 +92,7 @@ func keyed[K, T any](shape tags.Shape, handle func(context.Context, []*pipeline.
 			if err := decodeValue(ctx, d); err != nil {
 				return err
 			}
-			p := &keyedParcel[K, T]{KeyedMessage[K, T]{Message: *messageOf[T](d), NoKey: d.Record.Key == nil}}
+			p := &keyedParcel[K, T]{KeyedMessage[K, T]{Message: *messageOf[T](d), NoKey: d.Record.Key == nil}, d.Message.Context()}
 			if d.Message = p; p.NoKey {
 				return nil
 			}

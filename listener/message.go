@@ -50,13 +50,15 @@ func (m *Message[T]) Logger() *zap.Logger {
 	return m.log.With(fields...)
 }
 
-// A parcel is a message with room for a short key, so that one allocation serves both.
+// A parcel is a message with room for a short key and a context, so that one allocation serves all three.
 type parcel[T any] struct {
 	Message[T]
-	key [40]byte
+	context pipeline.Context
+	key     [40]byte
 }
 
-func (p *parcel[T]) Decoded() any { return &p.Value }
+func (p *parcel[T]) Decoded() any               { return &p.Value }
+func (p *parcel[T]) Context() *pipeline.Context { return &p.context }
 
 func messageOf[T any](d *pipeline.Delivery) *Message[T] { return &d.Message.(*parcel[T]).Message }
 

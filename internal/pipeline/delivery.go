@@ -58,10 +58,12 @@ func (d *Delivery) LogFields() []zap.Field {
 	return d.Trace.LogFields()
 }
 
-// A Message is a decoded record.
+// A Message is a decoded record. Each attempt has a new one.
 type Message interface {
 	// Decoded points to the value.
 	Decoded() any
+	// Context is for the call that it leads. The two share an allocation: a handler may keep either.
+	Context() *Context
 }
 
 // A Bundle ties together a batch whose sends cannot be told apart: a transaction takes all of it or none.

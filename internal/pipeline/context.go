@@ -1,8 +1,4 @@
-// Package call is the context of one handler call.
-//
-// Most handlers end long before their deadline without looking at it, so the timer is armed only
-// when something asks for Done.
-package call
+package pipeline
 
 import (
 	"context"
@@ -10,18 +6,19 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fxharbor/harbor/internal/pipeline"
 	"github.com/fxharbor/harbor/internal/scope"
 )
 
 // epoch lets a deadline be set with one reading of the monotonic clock.
 var epoch = time.Now()
 
-// A Context ends with its parent, at its deadline, or when its handler returns.
+// A Context is that of one handler call. It ends with its parent, at its deadline, or when its
+// handler returns. Most handlers end long before their deadline without looking at it, so the
+// timer is armed only when something asks for Done.
 type Context struct {
 	parent   context.Context
-	deadline time.Duration  // Since epoch.
-	cause    pipeline.Cause // Zero for a batch.
+	deadline time.Duration // Since epoch.
+	cause    Cause         // Zero for a batch.
 
 	mu    sync.Mutex
 	ended bool
@@ -34,13 +31,13 @@ type timed struct {
 	cancel context.CancelFunc
 }
 
-// New starts a call. Sends made in it follow from cause.
-func New(parent context.Context, timeout time.Duration, cause pipeline.Cause) *Context {
-	return &Context{parent: parent, deadline: time.Since(epoch) + min(timeout, math.MaxInt64/2), cause: cause}
+// Begin starts the call, once. Sends made in it follow from cause.
+func (c *Context) Begin(parent context.Context, timeout time.Duration, cause Cause) {
+	c.parent, c.deadline, c.cause = parent, time.Since(epoch)+min(timeout, math.MaxInt64/2), cause
 }
 
 // End cancels the context. It returns the call's asynchronous sends, or nil if there were none.
-func (c *Context) End() pipeline.Pending {
+func (c *Context) End() Pending {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ended = true

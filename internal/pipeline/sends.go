@@ -1,4 +1,4 @@
-package call
+package pipeline
 
 import (
 	"context"
