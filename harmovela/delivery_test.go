@@ -2,6 +2,7 @@ package harmovela_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/fx"
 
+	"github.com/fxharbor/harbor/codec"
 	"github.com/fxharbor/harbor/config"
-	"github.com/fxharbor/harbor/fxharbor"
 	"github.com/fxharbor/harbor/harbortest"
 	"github.com/fxharbor/harbor/harmovela"
 	"github.com/fxharbor/harbor/idempotency"
@@ -112,12 +113,58 @@ func TestRefusalsAreDeadLetteredAndAnsweredOnce(t *testing.T) {
 		if dead := r.DeadLetters("aep-s1"); len(dead) != 9 {
 			r.Errorf("%d dead letters, want 9", len(dead))
 		}
+	})
+}
+
+func TestARejectionKeepsAHandlersErrorToItself(t *testing.T) {
+	const fixed = "the event could not be processed"
+	cases := map[string]struct {
+		members string
+		err     error
+		want    string
+	}{
+		"plain":     {err: errors.New("secret"), want: fixed},
+		"permanent": {err: listener.Permanent(errors.New("secret")), want: fixed},
+		"invalid":   {err: fmt.Errorf("secret: %w", codec.ErrInvalid), want: fixed},
+		"panic":     {err: errors.New("secret"), want: fixed},
+		"own":       {err: fmt.Errorf("secret: %w", &harmovela.Error{Code: "over_budget", Message: "ask for less"}), want: "ask for less"},
+		"envelope":  {members: `,"delivery":7`, want: "delivery must be an object"},
+		"no task":   {members: `,"task_id":null`, want: "idempotent: the value has no TaskID; have the sender set it, or name another identity"},
+	}
+	each(t, harmovela.Options{}, func(r *rig) {
+		r.open("s1", "idempotent=field:TaskID", func(m *harmovela.Message) error {
+			if m.Value.ID == "panic" {
+				panic(cases["panic"].err)
+			}
+			return cases[m.Value.ID].err
+		}, types("task.*"))
+		for id, c := range cases {
+			r.raw(events, envelope(`"id":"`+id+`"`+cmp.Or(c.members, `,"task_id":"`+id+`"`)))
+		}
+		r.Drain()
+		told := map[string]string{}
 		for _, rec := range r.Records(events) {
 			if bytes.Contains(rec.Value, []byte("secret")) {
-				r.Errorf("not redacted: %s", rec.Value)
+				r.Errorf("every session can read %s", rec.Value)
+			}
+			if rec.Headers.Get("aep-type") == harmovela.TypeRejected {
+				payload := tree(r, rec.Value)["payload"].(map[string]any)
+				told[payload["acknowledged_event_id"].(string)] = payload["error"].(map[string]any)["message"].(string)
 			}
 		}
-	}, fxharbor.Redact(func(err error) string { return strings.ReplaceAll(err.Error(), "secret", "…") }))
+		kept := map[string]string{}
+		for _, letter := range r.DeadLetters("aep-s1") {
+			kept[tree(r, letter.Value)["id"].(string)] = letter.Trail.Error
+		}
+		for id, c := range cases {
+			if told[id] != c.want {
+				r.Errorf("%s: the rejection says %q, want %q", id, told[id], c.want)
+			}
+			if c.err != nil && !strings.Contains(kept[id], c.err.Error()) {
+				r.Errorf("%s: the dead letter says %q, want %q", id, kept[id], c.err)
+			}
+		}
+	}, fx.Provide(idempotency.NewMemory))
 }
 
 func TestARepeatIsAcknowledgedButNotHandled(t *testing.T) {

@@ -17,7 +17,8 @@ const (
 	CodeProcessingFailed = "processing_failed"
 )
 
-// An Error is a refusal, as event.rejected carries it. A handler may return one to choose the code.
+// An Error is a refusal, as event.rejected carries it. A handler may return one to choose the code and the
+// message, which every session can read. The text of its other errors is not sent.
 type Error struct {
 	Code      string         `json:"code"`
 	Message   string         `json:"message"`

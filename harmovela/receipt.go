@@ -47,7 +47,7 @@ func (r *reception) rejection(d *pipeline.Delivery) []record.Record {
 		return nil
 	}
 	rejection, err := r.receipt(context.Background(), d, &e, TypeRejected, func(w writer) writer {
-		w.raw("error", r.refusal(d.Outcome.Err))
+		w.raw("error", r.refusal(d.Outcome))
 		return w
 	})
 	if errors.Is(err, driver.ErrTooLarge) {
@@ -57,11 +57,14 @@ func (r *reception) rejection(d *pipeline.Delivery) []record.Record {
 	return stampNow(rejection) // Any other trouble holds the partition until the broker takes it.
 }
 
-// refusal shows an [*Error] as its maker wrote it, and any other error redacted.
-func (r *reception) refusal(err error) []byte {
-	refusal := Error{Code: CodeProcessingFailed, Message: r.route.Redact(err)}
-	if own, ok := errors.AsType[*Error](err); ok && own != nil {
+// refusal shows an [*Error] as its maker wrote it. Every session can read a rejection, so the only
+// other text that it gives is that of Harbor's own checks, which quote no payload.
+func (r *reception) refusal(o outcome.Outcome) []byte {
+	refusal := Error{Code: CodeProcessingFailed, Message: "the event could not be processed"}
+	if own, ok := errors.AsType[*Error](o.Err); ok && own != nil {
 		refusal = *own
+	} else if o.Kind == outcome.Validation { // No handler's error has this kind, whatever it wraps.
+		refusal.Message = r.route.Redact(o.Err)
 	}
 	refusal.Message = strings.ToValidUTF8(refusal.Message[:min(len(refusal.Message), maxMessage)], "")
 	text, err := json.Marshal(refusal)
