@@ -14,6 +14,7 @@ import (
 
 	"github.com/fxharbor/harbor/codec"
 	"github.com/fxharbor/harbor/consumer"
+	"github.com/fxharbor/harbor/internal/aep"
 	"github.com/fxharbor/harbor/producer"
 	"github.com/fxharbor/harbor/record"
 )
@@ -29,7 +30,7 @@ type Options struct {
 
 // An Agent publishes events and opens sessions. It is safe for many goroutines.
 type Agent struct {
-	source, prefix, cluster string
+	source, cluster string
 
 	types    registry
 	router   router
@@ -41,10 +42,10 @@ type Agent struct {
 
 // NewAgent returns an agent. It does no I/O. Apps that use fx get one from [Module].
 func NewAgent(o Options, p *producer.Producer) (*Agent, error) {
-	a := &Agent{source: strings.TrimSpace(o.Source), prefix: cmp.Or(strings.TrimSpace(o.Prefix), "aep"), cluster: o.Cluster, producer: p}
+	a := &Agent{source: strings.TrimSpace(o.Source), cluster: o.Cluster, producer: p}
 	var mistakes [5]error
 	a.types, mistakes[0] = standardTypes.with(o.Types)
-	a.router, mistakes[1] = newRouter(a.prefix, o.Routing, a.types)
+	a.router, mistakes[1] = newRouter(o, a.types)
 	a.codecs, mistakes[2] = codec.NewSet(nil, envelopes{a.types})
 	if a.source == "" || !utf8.ValidString(a.source) {
 		mistakes[3] = errors.New("the agent has no source; set Options.Source, such as agent:researcher")
@@ -68,10 +69,8 @@ func (a *Agent) Parse(data []byte) (Event, error) { return a.types.parse(data) }
 
 // CursorAfter is the place just after a message of a session, for [Filter.FromCursor].
 func (a *Agent) CursorAfter(sessionID string, m *Message) Cursor {
-	return Cursor{a.group(sessionID), m.Topic, m.Partition, m.Offset + 1}
+	return Cursor{a.router.Group(sessionID), m.Topic, m.Partition, m.Offset + 1}
 }
-
-func (a *Agent) group(sessionID string) string { return a.prefix + "-" + sessionID }
 
 // Publish sends events, and gives an id, a source and a time to those that lack them. If one is
 // invalid, none is sent. It returns once the broker has them, except those in [BestEffort] mode,
@@ -124,7 +123,7 @@ func (a *Agent) encode(e Event) (record.Record, Mode, error) {
 // envelopes is the codec of an agent's sessions.
 type envelopes struct{ types registry }
 
-func (envelopes) Name() string             { return "harmovela" }
+func (envelopes) Name() string             { return aep.Codec }
 func (envelopes) Check(reflect.Type) error { return nil }
 
 func (envelopes) Encode(_ context.Context, p *codec.Payload, v any) (err error) {

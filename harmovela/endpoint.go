@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/internal/pipeline"
@@ -20,17 +19,13 @@ func (a *Agent) endpoint(name string, c SessionConfig, s *Session) listener.Endp
 	if err != nil {
 		return listener.Endpoint{Where: name, Name: name, Err: err}
 	}
-	group, filters := a.group(c.ID), slices.Clone(c.Filters)
+	filters := slices.Clone(c.Filters)
 	for i := range filters {
 		for _, list := range filters[i].listsByName() {
 			*list = slices.Clone(*list)
 		}
 	}
-	tag := a.router.reads() + ",group=" + group + ",codec=" + envelopes{}.Name() + "," + c.Tag
-	if a.cluster != "" {
-		tag += ",cluster='" + strings.ReplaceAll(a.cluster, "'", "''") + "'"
-	}
-	e := c.Handle.Bind(name, tag)
+	e := c.Handle.Bind(name, a.router.Keys(c.ID)+c.Tag)
 	build := e.Build
 	e.Build = func(route *pipeline.Route) (pipeline.Handler, error) {
 		route.Codecs = a.codecs
@@ -39,7 +34,7 @@ func (a *Agent) endpoint(name string, c SessionConfig, s *Session) listener.Endp
 		route.Seek, route.Accept, route.OnDead = seek, r.accept, r.rejection
 		route.SeekOnlyNew = s == nil // A tag is read again at every start.
 		route.Match = func(topic string) bool {
-			return a.router.stem != "" && slices.ContainsFunc(filters, func(f Filter) bool { return a.router.serves(topic, &f) })
+			return a.router.Stem != "" && slices.ContainsFunc(filters, func(f Filter) bool { return a.router.serves(topic, &f) })
 		}
 		if s != nil {
 			route.Watch = s.watch
@@ -88,7 +83,7 @@ func (c *SessionConfig) check(opened bool) (map[record.TopicPartition]int64, err
 // checkTag judges the tag once any override has been laid over it.
 func (a *Agent) checkTag(tag tags.Tag, filters []Filter) error {
 	switch {
-	case tag.Codec != envelopes{}.Name() || config.EnvName(tag.Cluster) != config.EnvName(a.cluster) || tag.Pattern != nil && a.router.stem == "":
+	case tag.Codec != envelopes{}.Name() || config.EnvName(tag.Cluster) != config.EnvName(a.cluster) || tag.Pattern != nil && a.router.Stem == "":
 		return errors.New("an override cannot give a session a codec, a cluster or a pattern; change the agent's options")
 	case tag.Start == tags.Latest && slices.ContainsFunc(filters, func(f Filter) bool { return f.DeliveryMode == Replayable }):
 		return errors.New("a replayable session begins at the earliest event; remove start=latest")

@@ -2,10 +2,10 @@ package harmovela
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/fxharbor/harbor/internal/aep"
 	"github.com/fxharbor/harbor/naming"
 )
 
@@ -21,47 +21,32 @@ const (
 	BySession   Routing = "session" // <prefix>.sess.<session_id>
 )
 
-// A router names topics.
+var routedBy = map[Routing]field{ByTopic: fieldTopic, BySource: fieldSource, ByType: fieldType, BySession: fieldSession}
+
+// A router picks an event's topic, and the topics that a session reads.
 type router struct {
-	events string
-	stem   string // What every routed topic starts with; empty for a single topic.
-	by     field
-	types  registry
+	aep.Names
+	by    field
+	types registry
 }
 
-func newRouter(prefix string, routing Routing, types registry) (router, error) {
-	r := router{events: prefix + ".events", types: types}
-	switch Routing(strings.ToLower(strings.TrimSpace(string(routing)))) {
-	case SingleTopic, "":
-	case ByTopic:
-		r.stem, r.by = prefix+".topic.", fieldTopic
-	case BySource:
-		r.stem, r.by = prefix+".source.", fieldSource
-	case ByType:
-		r.stem, r.by = prefix+".type.", fieldType
-	case BySession:
-		r.stem, r.by = prefix+".sess.", fieldSession
-	default:
-		return r, fmt.Errorf("unknown routing %q; use single, topic, source, type or session", routing)
-	}
-	if err := naming.Check(r.events); err != nil {
-		return r, fmt.Errorf("the prefix cannot start a topic's name: %w", err)
-	}
-	return r, nil
+func newRouter(o Options, types registry) (router, error) {
+	names, err := aep.New(o.Prefix, string(o.Routing), o.Cluster)
+	return router{names, routedBy[Routing(names.Routing)], types}, err
 }
 
 func suffixOf(value string) string { return strings.ReplaceAll(value, ":", ".") }
 
 func (r *router) topicOf(e *Event) (string, error) {
 	value := *e.strings()[r.by]
-	if r.stem == "" || value == "" {
-		return r.events, nil
+	if r.Stem == "" || value == "" {
+		return r.Events, nil
 	}
-	topic := r.stem + suffixOf(value)
+	topic := r.Stem + suffixOf(value)
 	if naming.Check(topic) != nil {
-		return "", fmt.Errorf("%s cannot name a Kafka topic; use up to %d ASCII letters, digits, dots, colons, _ and -", fields[r.by].name, 249-len(r.stem))
+		return "", fmt.Errorf("%s cannot name a Kafka topic; use up to %d ASCII letters, digits, dots, colons, _ and -", fields[r.by].name, 249-len(r.Stem))
 	}
-	if r.isFailure(topic[len(r.stem):]) {
+	if r.isFailure(topic[len(r.Stem):]) {
 		return "", fmt.Errorf("%s would name a topic that looks like a retry or dead-letter topic, which no session reads; change its ending", fields[r.by].name)
 	}
 	return topic, nil
@@ -72,20 +57,12 @@ func (r *router) isFailure(suffix string) bool {
 	return (r.by != fieldType || !r.types[suffix]) && naming.IsFailure(suffix)
 }
 
-// reads is the part of a harbor tag that says what a session reads. A pattern is narrowed by serves.
-func (r *router) reads() string {
-	if r.stem == "" {
-		return "topic=" + r.events
-	}
-	return "pattern='" + regexp.QuoteMeta(r.events) + "|" + regexp.QuoteMeta(r.stem) + ".+'"
-}
-
 // serves reports whether a topic may hold events for f.
 func (r *router) serves(topic string, f *Filter) bool {
 	wanted := *f.lists()[r.by]
-	suffix, routed := strings.CutPrefix(topic, r.stem)
+	suffix, routed := strings.CutPrefix(topic, r.Stem)
 	switch {
-	case topic == r.events:
+	case topic == r.Events:
 		return len(wanted) == 0 && r.byOptionalField()
 	case !routed || suffix == "" || r.isFailure(suffix):
 		return false

@@ -66,7 +66,7 @@ var errDropped = errors.New("its group dropped it, as after the session timeout;
 // If an earlier session of that id has ended, Open waits for it to finish leaving.
 func (a *Agent) Open(ctx context.Context, c SessionConfig) (*Session, error) {
 	s := &Session{
-		name: a.group(c.ID), agent: a, engine: a.engine.Load(),
+		name: a.router.Group(c.ID), agent: a, engine: a.engine.Load(),
 		changed: make(chan struct{}), added: make(chan struct{}), removed: make(chan struct{}),
 	}
 	if s.engine == nil {

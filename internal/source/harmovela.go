@@ -1,13 +1,12 @@
 package source
 
 import (
-	"cmp"
-	"fmt"
 	"go/types"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/fxharbor/harbor/internal/aep"
 	"github.com/fxharbor/harbor/naming"
 )
 
@@ -37,13 +36,6 @@ func (x *extractor) session(t types.Type, fields []field) (Handler, bool) {
 
 // sessionKeys returns the keys that an agent with those options gives a session.
 func sessionKeys(session, prefix, routing, cluster string) string {
-	prefix = cmp.Or(prefix, "aep")
-	keys := fmt.Sprintf("group=%s-%s,codec=harmovela,", prefix, session)
-	if cluster != "" {
-		keys += "cluster=" + cluster + ","
-	}
-	if routing == "" || routing == "single" {
-		return keys + "topic=" + prefix + ".events,"
-	}
-	return keys + fmt.Sprintf(`pattern='%s\.(events|%s\..+)',`, regexp.QuoteMeta(prefix), strings.Replace(routing, "session", "sess", 1))
+	names, _ := aep.New(prefix, routing, cluster) // The agent reports bad options when it starts.
+	return names.Keys(session)
 }
