@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	"github.com/go-playground/validator/v10"
+
+	"github.com/fxharbor/harbor/internal/validation"
 )
 
 // maxFailures is how many broken rules one error lists.
@@ -32,12 +34,10 @@ type rules struct {
 // unveiler validates a value from behind an unexported field. Anywhere else the validator allocates a
 // copy of every field, only to ask whether it is a [validator.Valuer], which is a fifth of its time.
 var unveiler = sync.OnceValue(func() *validator.Validate {
-	return stockValidator(validator.WithPrivateFieldValidation())
+	return validation.New(validator.WithPrivateFieldValidation())
 })
 
-func stockValidator(more ...validator.Option) *validator.Validate {
-	return validator.New(append(more, validator.WithRequiredStructEnabled())...)
-}
+func stockValidator() *validator.Validate { return validation.New() }
 
 // clears reports whether the value in veil is valid for certain. A few rules, such as unique,
 // cannot look behind a veil and panic. Their type then goes without one.

@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/go-playground/validator/v10"
+
+	"github.com/fxharbor/harbor/internal/validation"
 )
 
 // checkTags makes the validator panic now over what it would panic over with some later record.
@@ -22,7 +23,7 @@ func checkTags(v *validator.Validate, root reflect.Type) error {
 			continue
 		}
 		skipAll := func([]byte) bool { return true }
-		if cause := panicOf(func() error { return v.StructFiltered(reflect.New(t).Interface(), skipAll) }); cause != nil {
+		if cause := validation.PanicOf(func() error { return v.StructFiltered(reflect.New(t).Interface(), skipAll) }); cause != nil {
 			errs = append(errs, fmt.Errorf("%s: bad validate tag: %v; correct it, or register the rule with the app's validator", t, cause))
 			continue
 		}
@@ -48,7 +49,7 @@ func checkRules(v *validator.Validate, parent, t reflect.Type, rules []string) e
 			return nil
 		}
 		for alternative := range strings.SplitSeq(rule, "|") {
-			if cause := panicOf(func() error { return tryRule(v, parent, t, alternative) }); cause != nil {
+			if cause := validation.PanicOf(func() error { return tryRule(v, parent, t, alternative) }); cause != nil {
 				return fmt.Errorf("%q cannot check a %s (%v); correct the rule or the type", alternative, t, cause)
 			}
 		}
@@ -72,17 +73,4 @@ func checkElements(v *validator.Validate, parent, t reflect.Type, rules []string
 // tryRule gives the rule a parent, for one that looks at other fields.
 func tryRule(v *validator.Validate, parent, t reflect.Type, rule string) error {
 	return v.VarWithValue(reflect.Zero(t).Interface(), reflect.Zero(parent).Interface(), rule)
-}
-
-// panicOf returns what validate panics with. A runtime error does not count: it comes from an
-// app's own rule that did not expect an empty value, and says nothing about the tag.
-func panicOf(validate func() error) (cause any) {
-	defer func() {
-		cause = recover()
-		if _, crashed := cause.(runtime.Error); crashed {
-			cause = nil
-		}
-	}()
-	_ = validate() // An empty value may well be invalid.
-	return nil
 }

@@ -3,7 +3,6 @@ package vet
 import (
 	"fmt"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -13,10 +12,11 @@ import (
 
 	"github.com/fxharbor/harbor/internal/source"
 	"github.com/fxharbor/harbor/internal/suggest"
+	"github.com/fxharbor/harbor/internal/validation"
 )
 
 // judge is the validator that services run. It tells a bad tag by panicking.
-var judge = sync.OnceValue(func() *validator.Validate { return validator.New(validator.WithRequiredStructEnabled()) })
+var judge = sync.OnceValue(func() *validator.Validate { return validation.New() })
 
 // commonRules only feed suggestions: the validator does not list its rules.
 var commonRules = strings.Fields(`required omitempty omitzero omitnil dive keys endkeys min max len eq ne gt gte lt lte oneof unique
@@ -137,16 +137,9 @@ func (c *ruleChecker) converts(t source.Type) bool {
 	return t.Def().OwnValue || t.Def().Named && slices.Contains(c.registered, source.CustomTypes)
 }
 
-// complaint returns what the validator panics with. A runtime error says nothing about the rule.
-func complaint(value any, rule string) (cause any) {
-	defer func() {
-		cause = recover()
-		if _, crashed := cause.(runtime.Error); crashed {
-			cause = nil
-		}
-	}()
-	_ = judge().VarWithValue(value, struct{}{}, rule) // An empty value may well be invalid.
-	return nil
+// complaint returns what the validator panics with when it tries rule on value.
+func complaint(value any, rule string) any {
+	return validation.PanicOf(func() error { return judge().VarWithValue(value, struct{}{}, rule) })
 }
 
 // zeroOf returns a value that the validator treats as it would an empty t.
