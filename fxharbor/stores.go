@@ -78,5 +78,15 @@ func backlogOf(db outbox.Database, g *ground) outbox.Backlogger {
 	if db == nil {
 		return nil
 	}
-	return outbox.BacklogOf(db, g.config.Service)
+	return backlog{db, g.config.Service}
+}
+
+// A backlog measures one service's rows.
+type backlog struct {
+	db      outbox.Database
+	service string
+}
+
+func (b backlog) Backlog(ctx context.Context) (int64, time.Duration, error) {
+	return b.db.Backlog(ctx, b.service)
 }

@@ -31,7 +31,7 @@ type counter[T any] = func(ctx context.Context, value *T) error
 // get returns the value, if there has been one. If it is old, get begins a count.
 func (c *cached[T]) get(ctx context.Context, m *Monitor, what string, count counter[T]) (value T, known bool) {
 	c.mu.Lock()
-	begin := c.counting == nil && time.Since(c.ended) >= m.sources.MaxAge && m.life.Err() == nil
+	begin := c.counting == nil && time.Since(c.ended) >= m.sources.maxAge && m.life.Err() == nil
 	if begin {
 		c.counting = make(chan struct{})
 		go c.refresh(m, what, c.value, count)

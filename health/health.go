@@ -45,8 +45,9 @@ type Sources struct {
 	// Counts that come with an error are used too. Clusters are asked side by side.
 	DeadLetters func(ctx context.Context, cluster string, topics []string) (map[string]int64, error)
 	Outbox      outbox.Backlogger
-	// MaxAge is how long the answers of those two are reused. Zero means 10 s.
-	MaxAge time.Duration
+
+	// maxAge is how long the answers of those two are reused. Zero means 10 s.
+	maxAge time.Duration
 }
 
 // A Monitor reads a service's state, for a [Handler] and for meter providers.
@@ -61,7 +62,7 @@ type Monitor struct {
 
 // NewMonitor returns a monitor, which does nothing until it is asked.
 func NewMonitor(s Sources) *Monitor {
-	s.Log, s.MaxAge = cmp.Or(s.Log, zap.NewNop()), cmp.Or(s.MaxAge, defaultMaxAge)
+	s.Log, s.maxAge = cmp.Or(s.Log, zap.NewNop()), cmp.Or(s.maxAge, defaultMaxAge)
 	s.Events = cmp.Or(s.Events, &event.Bus{})
 	if s.Breakers == nil {
 		s.Breakers = breaker.NewSet(nil, nil)

@@ -232,7 +232,7 @@ func TestFailedOrHungCountKeepsItsLastValue(t *testing.T) {
 	t.Parallel()
 	core, logs := observer.New(zap.WarnLevel)
 	var calls atomic.Int64
-	p := watch(t, health.Sources{Engine: still{}, Log: zap.New(core), MaxAge: time.Nanosecond,
+	p := watch(t, health.Uncached(health.Sources{Engine: still{}, Log: zap.New(core),
 		Outbox: backlog(func(ctx context.Context) (int64, time.Duration, error) {
 			if n := calls.Add(1); n == 1 {
 				return 7, 0, nil
@@ -240,7 +240,7 @@ func TestFailedOrHungCountKeepsItsLastValue(t *testing.T) {
 				<-ctx.Done()
 			}
 			return 0, 0, errDown
-		})})
+		})}))
 	for calls.Load() < 5 {
 		p.scrape()
 	}
@@ -270,13 +270,13 @@ func TestPartialDeadLetterCountsAreUsed(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int64
 	app := start(t, listen(func(context.Context, *message) error { return nil }))
-	app.pages = watch(t, health.Sources{Engine: app.Engine(), MaxAge: time.Nanosecond,
+	app.pages = watch(t, health.Uncached(health.Sources{Engine: app.Engine(),
 		DeadLetters: func(context.Context, string, []string) (map[string]int64, error) {
 			if calls.Add(1) == 1 {
 				return map[string]int64{"a": 1, "b": 2}, errDown
 			}
 			return map[string]int64{"a": 3}, errDown
-		}})
+		}}))
 	app.awaitSeries(`harbor_dead_letters{cluster="",topic="a"}`, 3)
 	app.awaitSeries(`harbor_dead_letters{cluster="",topic="b"}`, 2)
 }

@@ -22,18 +22,6 @@ type Backlogger interface {
 	Backlog(ctx context.Context) (rows int64, oldest time.Duration, err error)
 }
 
-// BacklogOf measures one service's rows. Unlike an [Outbox], it needs no producer.
-func BacklogOf(db Database, service string) Backlogger { return backlog{db, service} }
-
-type backlog struct {
-	db      Database
-	service string
-}
-
-func (b backlog) Backlog(ctx context.Context) (int64, time.Duration, error) {
-	return b.db.Backlog(ctx, b.service)
-}
-
 // A Database holds the inbox and the outbox. Package store/postgres has one.
 type Database interface {
 	// Backlog is [Backlogger] for one service.

@@ -15,8 +15,8 @@ const (
 	maxDuration = 10 * 365 * 24 * time.Hour // Sums of durations, and due times, stay far from overflow.
 )
 
-// A Key describes one key of the tag. Meaning and Default are Markdown.
-type Key struct {
+// A keySpec describes one key of the tag. Meaning and Default are Markdown.
+type keySpec struct {
 	Name    string
 	Example string // A whole item, such as retry=5s|1m.
 	Meaning string
@@ -28,9 +28,6 @@ type Key struct {
 
 	set func(*Tag, value)
 }
-
-// Keys returns every key, in the order of the reference page.
-func Keys() []Key { return slices.Clone(table) }
 
 func defaults() Tag {
 	return Tag{
@@ -46,7 +43,8 @@ func defaults() Tag {
 	}
 }
 
-var table = []Key{
+// table has every key, in the order of the reference page.
+var table = []keySpec{
 	{
 		Name: "topic", Example: "topic=orders|refunds", List: true, Default: "this or `pattern` is required",
 		Meaning: "The topics to read.",
@@ -207,14 +205,14 @@ var table = []Key{
 	},
 }
 
-func lookup(name string) (*Key, bool) {
-	if i := slices.IndexFunc(table, func(k Key) bool { return k.Name == name }); i >= 0 {
+func lookup(name string) (*keySpec, bool) {
+	if i := slices.IndexFunc(table, func(k keySpec) bool { return k.Name == name }); i >= 0 {
 		return &table[i], true
 	}
 	return nil, false
 }
 
-func keyNames(keep func(Key) bool) (names []string) {
+func keyNames(keep func(keySpec) bool) (names []string) {
 	for _, key := range table {
 		if keep(key) {
 			names = append(names, key.Name)

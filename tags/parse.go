@@ -11,7 +11,7 @@ import (
 // An entry is one key=value item.
 type entry struct {
 	span
-	key    *Key
+	key    *keySpec
 	value  span
 	alone  Tag  // What the value means by itself.
 	clears bool // It is retry=none or the like.
@@ -116,7 +116,7 @@ func (p *parser) readItem(item span, previous entry) (entry, bool) {
 }
 
 // explainUnknown reports a name that is no key, and returns the key that it seems to stand for.
-func (p *parser) explainUnknown(name span, hasValue bool, previous entry) (*Key, bool) {
+func (p *parser) explainUnknown(name span, hasValue bool, previous entry) (*keySpec, bool) {
 	if before, after, found := name.cut(':'); found && !hasValue {
 		if key, ok := lookup(before.word()); ok {
 			colon := name.slice(len(before.text), after.pos-name.pos)
@@ -124,11 +124,11 @@ func (p *parser) explainUnknown(name span, hasValue bool, previous entry) (*Key,
 			return key, true
 		}
 	}
-	_, nearBareKey := suggest.Closest(name.text, keyNames(func(k Key) bool { return k.Bare }))
+	_, nearBareKey := suggest.Closest(name.text, keyNames(func(k keySpec) bool { return k.Bare }))
 	if !hasValue && !nearBareKey && previous.key != nil && p.explainComma(name, previous) {
 		return nil, false
 	}
-	names := keyNames(func(Key) bool { return true })
+	names := keyNames(func(keySpec) bool { return true })
 	guess, _ := suggest.Closest(name.text, names)
 	p.fail(name, name.text, "unknown key %q; %s", name.text, suggest.Hint(name.text, names)).Replacement = guess
 	return lookup(guess)
