@@ -16,6 +16,7 @@ import (
 	"github.com/fxharbor/harbor/bench/internal/workload"
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/internal/trail"
 	"github.com/fxharbor/harbor/naming"
 	"github.com/fxharbor/harbor/redrive"
@@ -99,7 +100,7 @@ func withLetters(run redriver) trial.Contender {
 		if created, err := admin.CreateTopics(ctx, int32(t.Partitions), -1, nil, dead, target); err != nil || created.Error() != nil {
 			return errors.Join(err, created.Error())
 		}
-		defer admin.DeleteTopics(whole, dead, target, naming.Ledger(dead)) //nolint:errcheck // The job's end tries again.
+		defer admin.DeleteTopics(whole, dead, target, topicrules.Ledger(dead)) //nolint:errcheck // The job's end tries again.
 		if err := postLetters(ctx, t, client, dead); err != nil {
 			return err
 		}
@@ -136,10 +137,10 @@ func postLetters(ctx context.Context, t *trial.Trial, client *kgo.Client, dead s
 			return err
 		}
 		letter := &kgo.Record{Topic: dead, Key: []byte(order.Key()), Value: value}
-		for _, h := range (trail.Trail{
+		for _, h := range trail.Stamp(nil, trail.Trail{
 			Count: 3, Topic: t.Topic, Offset: int64(order.Seq), Timestamp: now, Group: t.Group,
 			FirstFailure: now, Error: "reserve stock: status 503", Kind: "handler", DeadLetteredAt: now,
-		}).Stamp(nil) {
+		}) {
 			letter.Headers = append(letter.Headers, kgo.RecordHeader(h))
 		}
 		client.Produce(ctx, letter, sent.Promise())

@@ -86,12 +86,10 @@ func (h *handler) endpoint(ladder string) listener.Endpoint {
 	if h.ladder {
 		tag += ",retry=" + ladder
 	}
-	e := listener.Bind(&single{handler: h})
 	if h.batch {
-		e = listener.Bind(&batched{handler: h})
+		return listener.Bind(&batched{handler: h}).WithTag(tag)
 	}
-	e.Tag = tag
-	return e
+	return listener.Bind(&single{handler: h}).WithTag(tag)
 }
 
 // The two shapes of listener. Each mode replaces the tag.

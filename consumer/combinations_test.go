@@ -69,8 +69,7 @@ func forwarder(name, tag string, out *producer.Sender[order]) listener.Endpoint 
 			return nil
 		}})
 	}
-	e.Tag = fmt.Sprintf("name=%s,group=%[1]s,%s", name, tag)
-	return e
+	return e.WithTag(fmt.Sprintf("name=%s,group=%[1]s,%s", name, tag))
 }
 
 func TestEveryKeyWorksWithEveryOther(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/internal/family"
+	"github.com/fxharbor/harbor/internal/pipeline"
 	"github.com/fxharbor/harbor/internal/suggest"
 	"github.com/fxharbor/harbor/listener"
 	"github.com/fxharbor/harbor/tags"
@@ -18,20 +19,23 @@ import (
 
 // plan turns endpoints into subscriptions.
 func (e *Engine) plan(endpoints []listener.Endpoint) ([]*subscription, error) {
+	var bindings []pipeline.Binding
+	for _, endpoint := range endpoints {
+		bindings = append(bindings, pipeline.Open(endpoint))
+	}
 	// Value groups arrive shuffled. A controller's fields keep their order.
-	endpoints = slices.Clone(endpoints)
-	slices.SortStableFunc(endpoints, func(a, b listener.Endpoint) int {
+	slices.SortStableFunc(bindings, func(a, b pipeline.Binding) int {
 		return cmp.Compare(cmp.Or(a.Controller, a.Where), cmp.Or(b.Controller, b.Where))
 	})
 	var mistakes []error
-	var parsed []family.Listener[listener.Endpoint]
-	for _, endpoint := range endpoints {
-		tag, err := e.tagOf(endpoint)
+	var parsed []family.Listener[pipeline.Binding]
+	for _, b := range bindings {
+		tag, err := e.tagOf(b)
 		if err != nil {
-			mistakes = append(mistakes, blame(endpoint.Where, err))
+			mistakes = append(mistakes, blame(b.Where, err))
 		} else if !tag.Off {
-			parsed = append(parsed, family.Listener[listener.Endpoint]{
-				Where: endpoint.Where, Name: nameOf(endpoint), Controller: endpoint.Controller, Tag: tag, Item: endpoint,
+			parsed = append(parsed, family.Listener[pipeline.Binding]{
+				Where: b.Where, Name: nameOf(b), Controller: b.Controller, Tag: tag, Item: b,
 			})
 		}
 	}
@@ -49,20 +53,20 @@ func (e *Engine) plan(endpoints []listener.Endpoint) ([]*subscription, error) {
 	return subscriptions, errors.Join(mistakes...)
 }
 
-func nameOf(endpoint listener.Endpoint) string {
-	tag, _ := tags.Parse(endpoint.Tag) // Mistakes show when the override has been laid over it.
-	return cmp.Or(tag.Name, endpoint.Name)
+func nameOf(b pipeline.Binding) string {
+	tag, _ := tags.Parse(b.Tag) // Mistakes show when the override has been laid over it.
+	return cmp.Or(tag.Name, b.Name)
 }
 
-func (e *Engine) tagOf(endpoint listener.Endpoint) (tags.Tag, error) {
-	if endpoint.Err != nil {
-		return tags.Tag{}, endpoint.Err
+func (e *Engine) tagOf(b pipeline.Binding) (tags.Tag, error) {
+	if b.Err != nil {
+		return tags.Tag{}, b.Err
 	}
-	name := nameOf(endpoint)
+	name := nameOf(b)
 	override := e.opts.Config.Override(name)
-	tag, err := tags.Parse(endpoint.Tag, override)
+	tag, err := tags.Parse(b.Tag, override)
 	if err == nil && !tag.Off {
-		err = tag.Fits(endpoint.Shape)
+		err = tag.Fits(b.Shape)
 	}
 	if err != nil && override != "" {
 		err = blame("with HARBOR_LISTENER_"+config.EnvName(name), err)
@@ -123,7 +127,7 @@ func (e *Engine) warnOfTypos(endpoints []listener.Endpoint) {
 	}
 	var names []string
 	for _, endpoint := range endpoints {
-		names = append(names, config.EnvName(nameOf(endpoint)))
+		names = append(names, config.EnvName(nameOf(pipeline.Open(endpoint))))
 	}
 	for name := range e.opts.Config.Listeners {
 		if name = config.EnvName(name); !slices.Contains(names, name) {

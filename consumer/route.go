@@ -29,20 +29,20 @@ type route struct {
 }
 
 // newRoute returns a route even with an error, so that the checks across routes can go on.
-func (e *Engine) newRoute(endpoint listener.Endpoint, name string, tag tags.Tag) (*route, error) {
+func (e *Engine) newRoute(b pipeline.Binding, name string, tag tags.Tag) (*route, error) {
 	r := &route{
 		Route: pipeline.Route{
-			Name: name, Service: e.opts.Config.Service, Tag: tag, Batch: endpoint.Shape.Batch, Type: endpoint.Type,
+			Name: name, Service: e.opts.Config.Service, Tag: tag, Batch: b.Shape.Batch, Type: b.Type,
 			Codecs: e.opts.Codecs, Log: e.opts.Log.With(zap.String("listener", name)), Redact: e.opts.Redact, Pace: e.opts.Pace,
 		},
-		where:  endpoint.Where,
+		where:  b.Where,
 		counts: Counts{Retried: map[int]int64{}},
 		ladder: outcome.Ladder{Delays: tag.Retry, Attempts: tag.Attempts, Backoff: tag.Backoff, Block: tag.Block},
 	}
 	r.CheckSend = func(ctx context.Context, rec *record.Record) error { return e.checkSend(ctx, tag.Cluster, rec) }
 	_, unknownCluster := e.clusters.Client(tag.Cluster)
 	middleware, unknownMiddleware := e.middlewareFor(tag)
-	handler, unfit := listener.Use(endpoint, middleware...).Build(&r.Route)
+	handler, unfit := pipeline.Open(listener.Use(b.Seal(), middleware...)).Build(&r.Route)
 	mistakes := []error{unknownCluster, unknownMiddleware, unfit}
 	apply := func(on bool, policy Policy, missing string) {
 		if on && policy == nil {

@@ -132,7 +132,7 @@ func hopOf(w *work) record.Record {
 		t.DeadLetteredAt, t.Stack = now, w.Outcome.Stack()
 	}
 	return record.Record{
-		Topic: b.hop, Partition: record.AnyPartition, Key: w.Record.Key, Value: w.Record.Value, Headers: t.Stamp(w.Record.Headers),
+		Topic: b.hop, Partition: record.AnyPartition, Key: w.Record.Key, Value: w.Record.Value, Headers: trail.Stamp(w.Record.Headers, t),
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/internal/outcome"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/tags"
 )
 
@@ -76,7 +76,7 @@ func (s *subscription) checkNames() error {
 
 func (f *failureTopics) check(ladder []time.Duration) error {
 	for _, topic := range f.needed(ladder) {
-		if err := naming.Check(topic); err != nil {
+		if err := topicrules.Check(topic); err != nil {
 			return fmt.Errorf("its failure topics cannot be named: %w; change the group, the service or HARBOR_NAMING", err)
 		}
 	}
@@ -138,7 +138,7 @@ func (m *member) findSources(ctx context.Context, existing map[string]driver.Top
 func (m *member) matching(existing map[string]driver.Topic) map[string]driver.Topic {
 	match := m.routes[0].Match
 	if match == nil {
-		match = func(topic string) bool { return m.pattern.MatchString(topic) && !naming.IsFailure(topic) }
+		match = func(topic string) bool { return m.pattern.MatchString(topic) && !topicrules.IsFailure(topic) }
 	}
 	sources := maps.Clone(existing)
 	maps.DeleteFunc(sources, func(topic string, _ driver.Topic) bool { return !match(topic) })
@@ -179,9 +179,9 @@ func (m *member) provide(ctx context.Context, f *failureTopics, shape driver.Top
 	}
 	var topics []driver.NewTopic
 	for _, topic := range missing {
-		settings := naming.DeadSettings(source, cfg.DLQRetention)
+		settings := topicrules.DeadSettings(source, cfg.DLQRetention)
 		if level := slices.Index(f.retries, topic) + 1; level > 0 {
-			settings = naming.Settings(source, (&outcome.Ladder{Delays: m.ladder}).Delay(outcome.Place{Count: level}))
+			settings = topicrules.Settings(source, (&outcome.Ladder{Delays: m.ladder}).Delay(outcome.Place{Count: level}))
 		}
 		topics = append(topics, driver.NewTopic{Name: topic, Topic: shape, Settings: settings})
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/embedded"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 )
 
 // A Broker is a test's own Kafka. Each of its faults lasts until the function that it returns is
@@ -102,7 +102,7 @@ func (b *Broker) ensure(topic string, partitions int32) int {
 		return have
 	}
 	doing := fmt.Sprintf("create topic %q", topic)
-	must(b.t, doing, naming.Check(topic)) // kfake takes names that Kafka would not.
+	must(b.t, doing, topicrules.Check(topic)) // kfake takes names that Kafka would not.
 	if err := b.Kfake().CreateTopic(topic, partitions, nil); b.Kfake().TopicInfo(topic) == nil {
 		must(b.t, doing, err)
 	}

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 )
 
 // A Cursor is a place in a partition. Offset is the first record to read.
@@ -28,7 +28,7 @@ func ParseCursor(text string) (Cursor, error) {
 	group, topic := strings.Join(parts[:n], ":"), parts[n]
 	partition, partitionErr := strconv.ParseUint(parts[n+1], 10, 31)
 	offset, offsetErr := strconv.ParseUint(parts[n+2], 10, 63)
-	if group == "" || naming.Check(topic) != nil || partitionErr != nil || offsetErr != nil {
+	if group == "" || topicrules.Check(topic) != nil || partitionErr != nil || offsetErr != nil {
 		return Cursor{}, errCursor
 	}
 	return Cursor{group, topic, int32(partition), int64(offset)}, nil

@@ -7,17 +7,16 @@ import (
 
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/internal/pipeline"
-	"github.com/fxharbor/harbor/listener"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
 	"github.com/fxharbor/harbor/tags"
 )
 
-// endpoint puts a session on the engine. s is nil for a tagged listener, which lasts as long as the app.
-func (a *Agent) endpoint(name string, c SessionConfig, s *Session) listener.Endpoint {
+// binding puts a session on the engine. s is nil for a tagged listener, which lasts as long as the app.
+func (a *Agent) binding(name string, c SessionConfig, s *Session) pipeline.Binding {
 	seek, err := c.check(s != nil)
 	if err != nil {
-		return listener.Endpoint{Where: name, Name: name, Err: err}
+		return pipeline.Binding{Where: name, Name: name, Err: err}
 	}
 	filters := slices.Clone(c.Filters)
 	for i := range filters {
@@ -25,9 +24,9 @@ func (a *Agent) endpoint(name string, c SessionConfig, s *Session) listener.Endp
 			*list = slices.Clone(*list)
 		}
 	}
-	e := c.Handle.Bind(name, a.router.Keys(c.ID)+c.Tag)
-	build := e.Build
-	e.Build = func(route *pipeline.Route) (pipeline.Handler, error) {
+	b := pipeline.Open(c.Handle.Bind(name, a.router.Keys(c.ID)+c.Tag))
+	build := b.Build
+	b.Build = func(route *pipeline.Route) (pipeline.Handler, error) {
 		route.Codecs = a.codecs
 		handler, err := build(route)
 		r := &reception{agent: a, route: route, group: route.Tag.Group, filters: filters, session: s, parse: handler.Decode, seen: newWindow()}
@@ -42,13 +41,13 @@ func (a *Agent) endpoint(name string, c SessionConfig, s *Session) listener.Endp
 		handler.Decode, handler.Around = r.decode, r.around
 		return handler, errors.Join(err, a.checkTag(route.Tag, filters))
 	}
-	return e
+	return b
 }
 
 // check returns the places that the filters' cursors give.
 func (c *SessionConfig) check(opened bool) (map[record.TopicPartition]int64, error) {
 	var mistakes []error
-	if naming.Check(c.ID) != nil {
+	if topicrules.Check(c.ID) != nil {
 		mistakes = append(mistakes, fmt.Errorf("the session's id %.60q cannot name its failure topics; use ASCII letters, digits, ., _ and -", c.ID))
 	}
 	if c.Handle == nil {

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/fxharbor/harbor/fxharbor"
+	"github.com/fxharbor/harbor/internal/pipeline"
 	"github.com/fxharbor/harbor/internal/quoted"
 	"github.com/fxharbor/harbor/internal/suggest"
 	"github.com/fxharbor/harbor/listener"
@@ -45,21 +46,15 @@ func Listen[L Handler](provide ...any) fx.Option {
 
 // Bind makes a listener's endpoint for consumer.New. Apps that use fx call [Listen] instead.
 func (a *Agent) Bind(l Handler) listener.Endpoint {
-	value := reflect.Indirect(reflect.ValueOf(l))
-	if !value.IsValid() {
-		return listener.Endpoint{Where: fmt.Sprintf("%T", l), Err: errors.New("it is nil; return one from its constructor")}
-	}
-	t := value.Type()
-	marker, _ := t.FieldByName("Listener")
-	config, err := readTag(marker.Tag.Get("harmovela"))
-	if err != nil {
-		return listener.Endpoint{Where: t.String(), Err: err}
-	}
-	config.Tag, config.Handle = marker.Tag.Get("harbor"), l.Handle
-	name, _, _ := strings.Cut(t.Name(), "[") // Without the arguments of a generic type.
-	e := a.endpoint(name, config, nil)
-	e.Where = t.String()
-	return e
+	return pipeline.BindStruct(l, func(t reflect.Type, name string) pipeline.Binding {
+		marker, _ := t.FieldByName("Listener")
+		config, err := readTag(marker.Tag.Get("harmovela"))
+		if err != nil {
+			return pipeline.Binding{Err: err}
+		}
+		config.Tag, config.Handle = marker.Tag.Get("harbor"), l.Handle
+		return a.binding(name, config, nil)
+	})
 }
 
 func readTag(text string) (SessionConfig, error) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/fxharbor/harbor/internal/aep"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 )
 
 // Routing says which field picks an event's Kafka topic. An event without it goes to <prefix>.events.
@@ -43,7 +43,7 @@ func (r *router) topicOf(e *Event) (string, error) {
 		return r.Events, nil
 	}
 	topic := r.Stem + suffixOf(value)
-	if naming.Check(topic) != nil {
+	if topicrules.Check(topic) != nil {
 		return "", fmt.Errorf("%s cannot name a Kafka topic; use up to %d ASCII letters, digits, dots, colons, _ and -", fields[r.by].name, 249-len(r.Stem))
 	}
 	if r.isFailure(topic[len(r.Stem):]) {
@@ -54,7 +54,7 @@ func (r *router) topicOf(e *Event) (string, error) {
 
 // isFailure judges what follows the stem: with it, session.error would look like a failure topic.
 func (r *router) isFailure(suffix string) bool {
-	return (r.by != fieldType || !r.types[suffix]) && naming.IsFailure(suffix)
+	return (r.by != fieldType || !r.types[suffix]) && topicrules.IsFailure(suffix)
 }
 
 // serves reports whether a topic may hold events for f.

@@ -75,7 +75,7 @@ func (a *Agent) Open(ctx context.Context, c SessionConfig) (*Session, error) {
 	defer close(s.added)
 	err := a.outwait(ctx, s.name)
 	if err == nil {
-		err = s.engine.Add(ctx, a.endpoint(s.name, c, s))
+		err = s.engine.Add(ctx, a.binding(s.name, c, s).Seal())
 	}
 	if err != nil {
 		s.leave.Do(func() {}) // The name is not its own to remove.

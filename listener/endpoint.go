@@ -2,7 +2,6 @@ package listener
 
 import (
 	"errors"
-	"fmt"
 	"reflect"
 	"strings"
 
@@ -10,22 +9,29 @@ import (
 )
 
 // An Endpoint is a handler and its tag, in the form that the engine takes.
-// Mistakes in either are reported when the engine is made, all at once.
+// Its WithTag method replaces the tag. Mistakes in either are reported when the engine is made, all at once.
 type Endpoint = pipeline.Endpoint
 
 const tagKey = "harbor"
 
 // Bind makes a listener's endpoint. Apps that use fx call fxharbor.Listen instead.
 func Bind[L Listener[A], A any](l L) Endpoint {
-	return bind(l, func() Endpoint { return l.expects(l.Handle) })
+	return bind(l, func() pipeline.Binding { return l.expects(l.Handle) })
 }
 
-func bind(l any, endpoint func() Endpoint) Endpoint {
-	value, err := structOf(l)
-	if err != nil {
-		return Endpoint{Where: fmt.Sprintf("%T", l), Err: err}
-	}
-	t := value.Type()
+func bind(l any, binding func() pipeline.Binding) Endpoint {
+	return pipeline.BindStruct(l, func(t reflect.Type, name string) pipeline.Binding {
+		tag, err := tagOf(t)
+		if err != nil {
+			return pipeline.Binding{Err: err}
+		}
+		b := binding()
+		b.Name, b.Tag = name, tag
+		return b
+	})
+}
+
+func tagOf(t reflect.Type) (string, error) {
 	var tagged []reflect.StructField
 	for _, field := range reflect.VisibleFields(t) {
 		if _, ok := field.Tag.Lookup(tagKey); ok {
@@ -34,28 +40,29 @@ func bind(l any, endpoint func() Endpoint) Endpoint {
 	}
 	switch {
 	case len(tagged) == 0:
-		err = errors.New("it has no harbor tag; write `harbor:\"topic=…\"` after the embedded listener type")
+		return "", errors.New("it has no harbor tag; write `harbor:\"topic=…\"` after the embedded listener type")
 	case len(tagged) > 1 || !tagged[0].Anonymous:
-		err = errors.New("only the embedded listener type takes a harbor tag; for several tagged fields, use a controller")
+		return "", errors.New("only the embedded listener type takes a harbor tag; for several tagged fields, use a controller")
 	case tagged[0].Type.Kind() == reflect.Pointer:
-		err = errors.New("it embeds a pointer to the listener type; drop the *")
+		return "", errors.New("it embeds a pointer to the listener type; drop the *")
 	}
-	if err != nil {
-		return Endpoint{Where: t.String(), Err: err}
-	}
-	e := endpoint()
-	e.Where, e.Tag = t.String(), tagged[0].Tag.Get(tagKey)
-	e.Name, _, _ = strings.Cut(t.Name(), "[") // Without the arguments of a generic type.
-	return e
+	return tagged[0].Tag.Get(tagKey), nil
+}
+
+// Bind makes the endpoint of a function that is no struct's field, such as one for consumer.Engine.Add.
+func (handle Func[T]) Bind(name, tag string) Endpoint {
+	b := handle.binding()
+	b.Where, b.Name, b.Tag = name, name, tag
+	return b.Seal()
 }
 
 // BindController makes an endpoint of each tagged [Func] and [BatchFunc] field of a struct.
 // Apps that use fx call fxharbor.Controller instead.
 func BindController[C any](controller C) []Endpoint {
 	name := strings.TrimPrefix(reflect.TypeFor[C]().String(), "*")
-	value, err := structOf(controller)
+	value, err := pipeline.StructOf(controller)
 	if err != nil {
-		return []Endpoint{{Where: name, Err: err}}
+		return []Endpoint{pipeline.Binding{Where: name, Err: err}.Seal()}
 	}
 	var endpoints []Endpoint
 	for _, field := range reflect.VisibleFields(value.Type()) {
@@ -63,24 +70,25 @@ func BindController[C any](controller C) []Endpoint {
 		if !tagged && !isHandler(field.Type) {
 			continue
 		}
-		e := bindField(value, field, tagged)
-		e.Where, e.Name, e.Controller, e.Tag = name+"."+field.Name, field.Name, name, tag
-		endpoints = append(endpoints, e)
+		b := bindField(value, field, tagged)
+		b.Where, b.Name, b.Controller, b.Tag = name+"."+field.Name, field.Name, name, tag
+		endpoints = append(endpoints, b.Seal())
 	}
 	if len(endpoints) == 0 {
-		return []Endpoint{{Where: name, Err: errors.New("it has no handlers; add a tagged listener.Func or listener.BatchFunc field")}}
+		err := errors.New("it has no handlers; add a tagged listener.Func or listener.BatchFunc field")
+		return []Endpoint{pipeline.Binding{Where: name, Err: err}.Seal()}
 	}
 	return endpoints
 }
 
 // A handlerField is a [Func] or one of its kin.
-type handlerField interface{ endpoint() Endpoint }
+type handlerField interface{ binding() pipeline.Binding }
 
 func isHandler(t reflect.Type) bool {
 	return t.Kind() == reflect.Func && t.Implements(reflect.TypeFor[handlerField]())
 }
 
-func bindField(controller reflect.Value, field reflect.StructField, tagged bool) Endpoint {
+func bindField(controller reflect.Value, field reflect.StructField, tagged bool) pipeline.Binding {
 	value, err := controller.FieldByIndexErr(field.Index)
 	var problem string
 	switch {
@@ -94,18 +102,7 @@ func bindField(controller reflect.Value, field reflect.StructField, tagged bool)
 		problem = "it is nil; set it in the controller's constructor"
 	default:
 		handler, _ := reflect.TypeAssert[handlerField](value)
-		return handler.endpoint()
+		return handler.binding()
 	}
-	return Endpoint{Err: errors.New(problem)}
-}
-
-func structOf(v any) (reflect.Value, error) {
-	value := reflect.Indirect(reflect.ValueOf(v))
-	if !value.IsValid() {
-		return value, errors.New("it is nil; return one from its constructor")
-	}
-	if value.Kind() != reflect.Struct {
-		return value, errors.New("it is not a struct")
-	}
-	return value, nil
+	return pipeline.Binding{Err: errors.New(problem)}
 }

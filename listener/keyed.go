@@ -46,21 +46,21 @@ func (b *KeyedBatch[K, T]) Fail(i int, err error) { b.failures.fail(&b.Messages[
 // Err returns the error that Messages[i] was failed with, or nil.
 func (b *KeyedBatch[K, T]) Err(i int) error { return b.failures.errOf(&b.Messages[i].Message) }
 
-func (KeyedOf[K, T]) expects(handle func(context.Context, *KeyedMessage[K, T]) error) Endpoint {
-	return KeyedFunc[K, T](handle).endpoint()
+func (KeyedOf[K, T]) expects(handle func(context.Context, *KeyedMessage[K, T]) error) pipeline.Binding {
+	return KeyedFunc[K, T](handle).binding()
 }
 
-func (KeyedBatchOf[K, T]) expects(handle func(context.Context, *KeyedBatch[K, T]) error) Endpoint {
-	return KeyedBatchFunc[K, T](handle).endpoint()
+func (KeyedBatchOf[K, T]) expects(handle func(context.Context, *KeyedBatch[K, T]) error) pipeline.Binding {
+	return KeyedBatchFunc[K, T](handle).binding()
 }
 
-func (handle KeyedFunc[K, T]) endpoint() Endpoint {
+func (handle KeyedFunc[K, T]) binding() pipeline.Binding {
 	return keyed[K, T](tags.Shape{Keyed: true}, func(ctx context.Context, call []*pipeline.Delivery) error {
 		return handle(ctx, keyedMessageOf[K, T](call[0]))
 	})
 }
 
-func (handle KeyedBatchFunc[K, T]) endpoint() Endpoint {
+func (handle KeyedBatchFunc[K, T]) binding() pipeline.Binding {
 	return keyed[K, T](tags.Shape{Keyed: true, Batch: true}, func(ctx context.Context, call []*pipeline.Delivery) error {
 		b := &KeyedBatch[K, T]{Messages: make([]*KeyedMessage[K, T], len(call))}
 		for i, d := range call {
@@ -84,8 +84,8 @@ func keyedMessageOf[K, T any](d *pipeline.Delivery) *KeyedMessage[K, T] {
 	return &d.Message.(*keyedParcel[K, T]).KeyedMessage
 }
 
-func keyed[K, T any](shape tags.Shape, handle func(context.Context, []*pipeline.Delivery) error) Endpoint {
-	return Endpoint{Shape: shape, Type: reflect.TypeFor[T](), Build: func(route *pipeline.Route) (pipeline.Handler, error) {
+func keyed[K, T any](shape tags.Shape, handle func(context.Context, []*pipeline.Delivery) error) pipeline.Binding {
+	return pipeline.Binding{Shape: shape, Type: reflect.TypeFor[T](), Build: func(route *pipeline.Route) (pipeline.Handler, error) {
 		decodeValue, valueErr := decoder[T](route)
 		keys, keyErr := codec.ForDecoding[K](route.Codecs, route.Tag.KeyCodec)
 		decode := func(ctx context.Context, d *pipeline.Delivery) error {

@@ -14,7 +14,7 @@ import (
 // A Listener is a struct that embeds [Of] or [BatchOf] and has the Handle method to match.
 type Listener[A any] interface {
 	Handle(context.Context, A) error
-	expects(func(context.Context, A) error) Endpoint
+	expects(func(context.Context, A) error) pipeline.Binding
 }
 
 // Of marks a struct whose Handle takes one *[Message][T]. It carries the `harbor` tag.
@@ -29,21 +29,21 @@ type Func[T any] func(ctx context.Context, m *Message[T]) error
 // BatchFunc is a controller's tagged field that handles a batch.
 type BatchFunc[T any] func(ctx context.Context, b *Batch[T]) error
 
-func (Of[T]) expects(handle func(context.Context, *Message[T]) error) Endpoint {
-	return Func[T](handle).endpoint()
+func (Of[T]) expects(handle func(context.Context, *Message[T]) error) pipeline.Binding {
+	return Func[T](handle).binding()
 }
 
-func (BatchOf[T]) expects(handle func(context.Context, *Batch[T]) error) Endpoint {
-	return BatchFunc[T](handle).endpoint()
+func (BatchOf[T]) expects(handle func(context.Context, *Batch[T]) error) pipeline.Binding {
+	return BatchFunc[T](handle).binding()
 }
 
-func (handle Func[T]) endpoint() Endpoint {
+func (handle Func[T]) binding() pipeline.Binding {
 	return typed[T](tags.Shape{}, func(ctx context.Context, call []*pipeline.Delivery) error {
 		return handle(ctx, messageOf[T](call[0]))
 	})
 }
 
-func (handle BatchFunc[T]) endpoint() Endpoint {
+func (handle BatchFunc[T]) binding() pipeline.Binding {
 	return typed[T](tags.Shape{Batch: true}, func(ctx context.Context, call []*pipeline.Delivery) error {
 		b := &Batch[T]{Messages: make([]*Message[T], len(call))}
 		for i, d := range call {
@@ -54,8 +54,8 @@ func (handle BatchFunc[T]) endpoint() Endpoint {
 	})
 }
 
-func typed[T any](shape tags.Shape, handle func(context.Context, []*pipeline.Delivery) error) Endpoint {
-	return Endpoint{Shape: shape, Type: reflect.TypeFor[T](), Build: func(route *pipeline.Route) (pipeline.Handler, error) {
+func typed[T any](shape tags.Shape, handle func(context.Context, []*pipeline.Delivery) error) pipeline.Binding {
+	return pipeline.Binding{Shape: shape, Type: reflect.TypeFor[T](), Build: func(route *pipeline.Route) (pipeline.Handler, error) {
 		decode, err := decoder[T](route)
 		return pipeline.Handler{Decode: decode, Handle: handle}, err
 	}}

@@ -87,12 +87,14 @@ func (c *Call) failRest(err error) {
 }
 
 // Use returns the endpoint with middleware around its handler, the first outermost.
+// It is how an app without fx gives one listener middleware that has no name.
 func Use(e Endpoint, middleware ...Middleware) Endpoint {
-	if len(middleware) == 0 || e.Err != nil {
+	b := pipeline.Open(e)
+	if len(middleware) == 0 || b.Err != nil {
 		return e
 	}
-	build := e.Build
-	e.Build = func(route *pipeline.Route) (pipeline.Handler, error) {
+	build := b.Build
+	b.Build = func(route *pipeline.Route) (pipeline.Handler, error) {
 		handler, err := build(route)
 		chain := innermost(route.Tag, handler.Handle)
 		for _, wrap := range slices.Backward(middleware) {
@@ -101,7 +103,7 @@ func Use(e Endpoint, middleware ...Middleware) Endpoint {
 		handler.Handle = outermost(route.Name, chain)
 		return handler, err
 	}
-	return e
+	return b.Seal()
 }
 
 // A passage is one message's way through a call.

@@ -22,7 +22,7 @@ import (
 // A Responder is a struct that embeds [ReplyOf] and has the Handle method to match.
 type Responder[A, R any] interface {
 	Handle(context.Context, A) (R, error)
-	answers(func(context.Context, A) (R, error)) Endpoint
+	answers(func(context.Context, A) (R, error)) pipeline.Binding
 }
 
 // ReplyOf marks a struct whose Handle takes one *[Message][T] and returns an R, which goes back to
@@ -48,15 +48,15 @@ func (p public) Unwrap() error { return p.error }
 
 // BindResponder makes a responder's endpoint. Apps that use fx call fxharbor.Respond instead.
 func BindResponder[L Responder[A, R], A, R any](l L) Endpoint {
-	return bind(l, func() Endpoint { return l.answers(l.Handle) })
+	return bind(l, func() pipeline.Binding { return l.answers(l.Handle) })
 }
 
-func (ReplyOf[T, R]) answers(handle func(context.Context, *Message[T]) (R, error)) Endpoint {
-	return ReplyFunc[T, R](handle).endpoint()
+func (ReplyOf[T, R]) answers(handle func(context.Context, *Message[T]) (R, error)) pipeline.Binding {
+	return ReplyFunc[T, R](handle).binding()
 }
 
-func (handle ReplyFunc[T, R]) endpoint() Endpoint {
-	return Endpoint{Shape: tags.Shape{Replies: true}, Type: reflect.TypeFor[T](), Build: func(route *pipeline.Route) (pipeline.Handler, error) {
+func (handle ReplyFunc[T, R]) binding() pipeline.Binding {
+	return pipeline.Binding{Shape: tags.Shape{Replies: true}, Type: reflect.TypeFor[T](), Build: func(route *pipeline.Route) (pipeline.Handler, error) {
 		decode, requestErr := decoder[T](route)
 		answers, answerErr := codec.ForEncoding[R](route.Codecs, route.Tag.Codec)
 		if answerErr != nil {

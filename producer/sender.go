@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/fxharbor/harbor/codec"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -90,7 +90,7 @@ func ForKeyed[K, T any](p *Producer, topic string, opts ...SenderOption) *KeyedS
 		}
 		return nil
 	}
-	if err := errors.Join(naming.Check(topic), clusterErr, useErr, valueErr, keyErr); err != nil {
+	if err := errors.Join(topicrules.Check(topic), clusterErr, useErr, valueErr, keyErr); err != nil {
 		s.mistake = fmt.Errorf("sender of %s to %q: %w", reflect.TypeFor[T](), topic, err)
 	}
 	p.declare(o.cluster, topic, s.mistake)

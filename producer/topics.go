@@ -13,7 +13,7 @@ import (
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/internal/scope"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -129,7 +129,7 @@ func (c *cluster) checkTopic(ctx context.Context, r *record.Record, kept bool) e
 	if c.partitionCount(r.Topic) > max(r.Partition, 0) {
 		return nil
 	}
-	if err := naming.Check(r.Topic); err != nil {
+	if err := topicrules.Check(r.Topic); err != nil {
 		return err
 	}
 	if kept {

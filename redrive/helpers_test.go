@@ -18,6 +18,7 @@ import (
 	"github.com/fxharbor/harbor/embedded"
 	"github.com/fxharbor/harbor/internal/leaks"
 	"github.com/fxharbor/harbor/internal/testdrivers"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/internal/trail"
 	"github.com/fxharbor/harbor/naming"
 	"github.com/fxharbor/harbor/record"
@@ -58,7 +59,7 @@ func newOffice(t *testing.T, d driver.Driver, cfg config.Config, source string) 
 	o.client = o.dial()
 	o.admin = kadm.NewClient(o.client)
 	o.create(nil, o.source, o.retry, o.dead)
-	t.Cleanup(func() { _, _ = o.admin.DeleteTopics(ctx, o.source, o.retry, o.dead, naming.Ledger(o.dead)) })
+	t.Cleanup(func() { _, _ = o.admin.DeleteTopics(ctx, o.source, o.retry, o.dead, topicrules.Ledger(o.dead)) })
 	return o
 }
 
@@ -97,7 +98,7 @@ func (o *office) letter(n int, changes ...func(*trail.Trail)) *kgo.Record {
 		change(&t)
 	}
 	r := &kgo.Record{Topic: o.dead, Partition: int32(n / 2 % 2), Key: fmt.Append(nil, "k", n), Value: fmt.Append(nil, n)}
-	for _, h := range t.Stamp(record.Headers{{Key: "own", Value: []byte{0xff}}}) {
+	for _, h := range trail.Stamp(record.Headers{{Key: "own", Value: []byte{0xff}}}, t) {
 		r.Headers = append(r.Headers, kgo.RecordHeader(h))
 	}
 	return r

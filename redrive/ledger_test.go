@@ -13,8 +13,8 @@ import (
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/driver/franz"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/internal/trail"
-	"github.com/fxharbor/harbor/naming"
 	"github.com/fxharbor/harbor/redrive"
 )
 
@@ -48,8 +48,8 @@ func TestLedgerFormat(t *testing.T) {
 
 func TestLedgerName(t *testing.T) {
 	t.Parallel()
-	a, b := naming.Ledger(strings.Repeat("x", 244)+"a-dlq"), naming.Ledger(strings.Repeat("x", 244)+"b-dlq")
-	if a == b || naming.Check(a) != nil || !naming.IsFailure(a) {
+	a, b := topicrules.Ledger(strings.Repeat("x", 244)+"a-dlq"), topicrules.Ledger(strings.Repeat("x", 244)+"b-dlq")
+	if a == b || topicrules.Check(a) != nil || !topicrules.IsFailure(a) {
 		t.Errorf("the ledgers of two long names are %s and %s", a, b)
 	}
 }
@@ -60,7 +60,7 @@ func TestLedgerMustKeepItsEntries(t *testing.T) {
 	o.fill(0, 1)
 	o.config.CreateTopics = config.CreateNone
 	o.refuses(all, `"shop.orders-dlq-redrive-ledger" is missing`)
-	o.create(nil, naming.Ledger(o.dead))
+	o.create(nil, topicrules.Ledger(o.dead))
 	o.refuses(all, "lets entries expire")
 }
 
@@ -96,7 +96,7 @@ func TestDepthCountsOnlyLetters(t *testing.T) {
 		o.read(o.dead) // It waits for the markers.
 		o.deep(r, 3)
 		o.run(redrive.Options{Error: "even"}, 2, 1, 0)
-		o.read(naming.Ledger(o.dead))
+		o.read(topicrules.Ledger(o.dead))
 		o.deep(r, 1)
 		before := readers.Load()
 		if o.deep(r, 1); readers.Load() != before {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/internal/scan"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -24,7 +24,7 @@ type letterbox struct {
 }
 
 func (r *Redriver) look(ctx context.Context, at place) (_ *letterbox, err error) {
-	if err := naming.Check(at.topic); err != nil {
+	if err := topicrules.Check(at.topic); err != nil {
 		return nil, err
 	}
 	box := &letterbox{Scanner: scan.Scanner{Driver: r.clusters.Driver, Patience: patience}, topic: at.topic}
@@ -57,7 +57,7 @@ func (b *letterbox) extent(ctx context.Context, topic string) (driver.Topic, sca
 
 // readLedger brings an earlier reading of the ledger up to date or, given nil, makes a new one.
 func (b *letterbox) readLedger(ctx context.Context, l *ledger) (*ledger, error) {
-	topic := naming.Ledger(b.topic)
+	topic := topicrules.Ledger(b.topic)
 	_, spans, err := b.extent(ctx, topic)
 	if err != nil {
 		return nil, err

@@ -92,6 +92,6 @@ func (w *route) back(letter *record.Record, now time.Time) (record.Record, error
 		t.Count, t.DeadLetteredAt, t.Stack = 0, time.Time{}, ""
 	}
 	t.RedrivenFrom, t.RedrivenAt = w.from, now
-	out.Headers = t.Stamp(letter.Headers)
+	out.Headers = trail.Stamp(letter.Headers, t)
 	return out, nil
 }

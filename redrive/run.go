@@ -15,7 +15,7 @@ import (
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/internal/failover"
 	"github.com/fxharbor/harbor/internal/scan"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -86,7 +86,7 @@ func (r *Redriver) prepare(ctx context.Context, box *letterbox, run *run) error 
 		run.limiter = rate.NewLimiter(rate.Limit(run.Rate), run.size)
 	}
 
-	name := naming.Ledger(box.topic)
+	name := topicrules.Ledger(box.topic)
 	if _, exists := topics[name]; exists {
 		settings, err := box.admin.Settings(ctx, name)
 		if err == nil && strings.Contains(settings["cleanup.policy"], "delete") && (settings["retention.ms"] != "-1" || settings["retention.bytes"] != "-1") {
@@ -107,7 +107,7 @@ func (r *Redriver) prepare(ctx context.Context, box *letterbox, run *run) error 
 	return box.admin.Create(ctx, driver.NewTopic{
 		Name:     name,
 		Topic:    driver.Topic{Partitions: 1, Replicas: box.shape.Replicas},
-		Settings: naming.LedgerSettings(settings),
+		Settings: topicrules.LedgerSettings(settings),
 	})
 }
 
@@ -115,7 +115,7 @@ func (r *Redriver) transactor(box *letterbox) (driver.Transactor, error) {
 	settings := r.clusters.Config.Producer
 	settings.MaxRecordSize = max(settings.MaxRecordSize, largestRecord)
 	return box.Driver.Transactor(box.Client, driver.TransactorOptions{
-		Producer: settings, ID: naming.Ledger(box.topic), TransactionTimeout: failover.TransactionTimeout,
+		Producer: settings, ID: topicrules.Ledger(box.topic), TransactionTimeout: failover.TransactionTimeout,
 	})
 }
 

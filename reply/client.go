@@ -10,7 +10,7 @@ import (
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/internal/nest"
 	"github.com/fxharbor/harbor/internal/scope"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/producer"
 )
 
@@ -66,7 +66,7 @@ func For[T, R any](caller *Caller, topic string, opts ...Option) *Client[T, R] {
 		topic: topic, answers: answers,
 		requests: producer.For[T](caller.producer, topic, producer.Codec(o.codec), producer.Cluster(o.cluster)),
 	}
-	if err = errors.Join(err, naming.Check(o.topic)); err != nil {
+	if err = errors.Join(err, topicrules.Check(o.topic)); err != nil {
 		c.mistake = fmt.Errorf("reply: client of %q: %w", topic, err)
 	}
 	c.inbox = caller.declare(o.place, c.mistake)

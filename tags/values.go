@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fxharbor/harbor/internal/suggest"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 )
 
 // A value is the text after a key's =, or a part of that. Each method reads it as one type and
@@ -77,7 +77,7 @@ func oneOf[T ~string](v value, choices ...T) T {
 
 func (v value) topic() string {
 	topic := v.plain()
-	if err := naming.Check(topic); err != nil {
+	if err := topicrules.Check(topic); err != nil {
 		if v.key == "topic" && strings.Contains(topic, "*") {
 			err = fmt.Errorf("%w, or match several topics with pattern='orders-.*'", err)
 		}

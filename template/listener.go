@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/fxharbor/harbor/config"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 )
 
 // A Listener describes a listener to add to a service.
@@ -34,7 +34,7 @@ func (l Listener) Add(dir string) (Added, error) {
 	if !listenerName.MatchString(l.Name) {
 		return Added{}, invalidf("%q cannot name a Go type; begin with a letter and use up to 100 ASCII letters, digits, - and _, as in order-events", l.Name)
 	}
-	if err := naming.Check(l.Topic); err != nil {
+	if err := topicrules.Check(l.Topic); err != nil {
 		return Added{}, invalid{err}
 	}
 	dir, err := filepath.Abs(dir)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fxharbor/harbor/internal/source"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/naming"
 	"github.com/fxharbor/harbor/tags"
 )
@@ -56,7 +57,7 @@ func (c *checker) checkHandler(h source.Handler) {
 	}
 	// With no group=, the names depend on the service's, which is set at run time.
 	for _, topic := range tag.Topics {
-		if err := naming.Check(naming.Of("").Retry(tag.Group, topic, max(len(tag.Retry), 1))); err != nil {
+		if err := topicrules.Check(naming.Of("").Retry(tag.Group, topic, max(len(tag.Retry), 1))); err != nil {
 			c.report("topic", h.Place, "%s: its failure topics cannot be named under the default HARBOR_NAMING: %v", h.Where, err)
 		}
 	}
@@ -83,9 +84,9 @@ func (c *checker) checkTopics(s source.Sender) {
 	if s.Dynamic && s.Topic == "" {
 		return
 	}
-	err := naming.Check(s.Topic)
+	err := topicrules.Check(s.Topic)
 	if err == nil && s.Reply.Known() {
-		err = naming.Check(s.ReplyTo)
+		err = topicrules.Check(s.ReplyTo)
 	}
 	if err != nil {
 		c.report("topic", s.Place, "sender of %s: %v", s.Value.Def().Name, err)

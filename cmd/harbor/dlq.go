@@ -16,8 +16,8 @@ import (
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/internal/lineage"
 	"github.com/fxharbor/harbor/internal/scan"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/internal/trail"
-	"github.com/fxharbor/harbor/naming"
 	"github.com/fxharbor/harbor/record"
 	"github.com/fxharbor/harbor/redrive"
 )
@@ -59,7 +59,7 @@ func (c *dlqListCmd) depths(ctx context.Context, con *console.Console, s *sessio
 	for _, topic := range slices.Sorted(maps.Keys(s.topics)) {
 		if families := finder.OfDead(topic); len(families) > 0 {
 			rows = append(rows, depthRow{Topic: topic, Source: families[0].Source})
-		} else if naming.IsDead(topic) { // Of another naming, or its source is gone.
+		} else if topicrules.IsDead(topic) { // Of another naming, or its source is gone.
 			rows = append(rows, depthRow{Topic: topic})
 		}
 	}

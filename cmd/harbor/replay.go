@@ -11,7 +11,7 @@ import (
 	"github.com/fxharbor/harbor/cmd/harbor/internal/console"
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/internal/ranges"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -131,7 +131,7 @@ func (c *replayCmd) topics(g *group) ([]string, error) {
 		return nil, console.Usagef("group %s reads %s; say with --topic whose partition is meant", g.name, strings.Join(sources, ", "))
 	}
 	// Under another naming than the service's, its retry topics would pass for sources.
-	if i := slices.IndexFunc(sources, naming.IsFailure); i >= 0 && len(sources) > 1 {
+	if i := slices.IndexFunc(sources, topicrules.IsFailure); i >= 0 && len(sources) > 1 {
 		return nil, console.Usagef("%s looks like a failure topic of another naming; set the service's HARBOR_NAMING and --prefix, or choose with --topic", sources[i])
 	}
 	return sources, nil

@@ -11,7 +11,7 @@ import (
 	"github.com/fxharbor/harbor/cmd/harbor/internal/console"
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/internal/scan"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -20,7 +20,7 @@ func (s *session) need(ctx context.Context, topic string) error {
 	if _, exists := s.topics[topic]; exists {
 		return nil
 	}
-	if err := naming.Check(topic); err != nil {
+	if err := topicrules.Check(topic); err != nil {
 		return console.Usagef("%w", err)
 	}
 	ctx, cancel := s.brief(ctx)

@@ -13,7 +13,7 @@ import (
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/driver/confluent/internal/native"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -126,7 +126,7 @@ func (s *sender) gateFor(r *record.Record) (*gate, error) {
 
 // checkTopic also keeps from the binding names that it would panic on, cut short or read as a pattern.
 func checkTopic(name string) error {
-	if err := naming.Check(name); err != nil {
+	if err := topicrules.Check(name); err != nil {
 		return wrap(driver.ErrUnknownTopic, err)
 	}
 	return nil

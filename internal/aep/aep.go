@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 )
 
 // Codec is the name of a session's codec.
@@ -35,7 +35,7 @@ func New(prefix, routing, cluster string) (Names, error) {
 	default:
 		return n, fmt.Errorf("unknown routing %q; use single, topic, source, type or session", routing)
 	}
-	if err := naming.Check(n.Events); err != nil {
+	if err := topicrules.Check(n.Events); err != nil {
 		return n, fmt.Errorf("the prefix cannot start a topic's name: %w", err)
 	}
 	return n, nil

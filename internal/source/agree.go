@@ -8,14 +8,14 @@ import (
 	"strings"
 
 	"github.com/fxharbor/harbor/config"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/tags"
 )
 
 // Reads says whether a listener with that tag gets the records of a topic.
 func Reads(tag tags.Tag, cluster, topic string) bool {
 	return config.EnvName(tag.Cluster) == config.EnvName(cluster) &&
-		(slices.Contains(tag.Topics, topic) || tag.Pattern != nil && tag.Pattern.MatchString(topic) && !naming.IsFailure(topic))
+		(slices.Contains(tag.Topics, topic) || tag.Pattern != nil && tag.Pattern.MatchString(topic) && !topicrules.IsFailure(topic))
 }
 
 // A Disagreement is a listener that cannot read what a sender writes.

@@ -16,6 +16,7 @@ import (
 
 const (
 	endpointType = harbor + "/internal/pipeline.Endpoint"
+	bindingType  = harbor + "/internal/pipeline.Binding"
 	fxModule     = harbor + "/fxharbor.Module"
 	fxOption     = "go.uber.org/fx.Option"
 	fxNew        = "go.uber.org/fx.New"

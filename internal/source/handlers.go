@@ -101,7 +101,7 @@ func asHandler(t types.Type) *types.Signature {
 func binderOf(t types.Type) *types.Signature {
 	for method := range types.NewMethodSet(t).Methods() {
 		signature := method.Type().(*types.Signature)
-		if fn := method.Obj(); !fn.Exported() && isHarbors(fn.Pkg().Path()) && resultID(signature) == endpointType {
+		if fn := method.Obj(); !fn.Exported() && isHarbors(fn.Pkg().Path()) && resultID(signature) == bindingType {
 			return signature
 		}
 	}

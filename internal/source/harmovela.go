@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/fxharbor/harbor/internal/aep"
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 )
 
 const harmovela = harbor + "/harmovela"
@@ -24,7 +24,7 @@ func (x *extractor) session(t types.Type, fields []field) (Handler, bool) {
 	if key := sessionKey.FindStringSubmatch(fields[i].tag.Get("harmovela")); key != nil {
 		h.Session = strings.TrimSpace(key[1])
 	}
-	if naming.Check(h.Session) != nil {
+	if topicrules.Check(h.Session) != nil {
 		h.Problem = "it names no session that can be part of a topic's name; write `harmovela:\"session=sess_01,types=task.*\"`"
 	}
 	h.Implied = sessionKeys(h.Session, "", "", "")

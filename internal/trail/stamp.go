@@ -12,9 +12,9 @@ const (
 	fixedRoom   = 3*len("9223372036854775807") + 4*len(record.TimeLayout) // Three numbers and four times.
 )
 
-// Stamp returns a new slice: what [Strip] returns, and then this trail. It leaves out what is not
+// Stamp returns a new slice: what [Strip] returns, and then the trail. It leaves out what is not
 // set: an empty text, a zero time, a negative number. It allocates twice.
-func (t Trail) Stamp(headers record.Headers) record.Headers {
+func Stamp(headers record.Headers, t Trail) record.Headers {
 	t.Error, t.Stack = Clip(t.Error, MaxError), Clip(t.Stack, MaxStack)
 	w := writer{
 		headers: strip(headers, mostHeaders),

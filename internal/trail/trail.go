@@ -13,7 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -59,7 +59,7 @@ func Read(headers record.Headers) (t Trail, valid bool) {
 		RedrivenFrom:   Clip(headers.Get(record.HeaderRedrivenFrom), MaxError),
 		RedrivenAt:     moment(headers, record.HeaderRedrivenAt),
 	}
-	if naming.Check(t.Topic) != nil {
+	if topicrules.Check(t.Topic) != nil {
 		t.Topic = ""
 	}
 	if !isKind(t.Kind) {

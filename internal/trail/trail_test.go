@@ -48,7 +48,7 @@ func TestGolden(t *testing.T) {
 	t.Parallel()
 	local := full
 	local.Timestamp = local.Timestamp.In(time.FixedZone("", 3600))
-	if got := local.Stamp(nil); !reflect.DeepEqual(got, golden) {
+	if got := trail.Stamp(nil, local); !reflect.DeepEqual(got, golden) {
 		t.Errorf("Stamp = %q", got)
 	}
 	if got, valid := trail.Read(golden); got != full || !valid {
@@ -64,7 +64,7 @@ func TestStampReplacesOnlyTheTrail(t *testing.T) {
 	}
 	old := slices.Concat(user[:2], golden, user[2:], golden)
 	before := old.Clone()
-	got := trail.Trail{Topic: "t", Timestamp: time.UnixMilli(1 << 60)}.Stamp(old)
+	got := trail.Stamp(old, trail.Trail{Topic: "t", Timestamp: time.UnixMilli(1 << 60)})
 	want := slices.Concat(user, headers("x-retry-count", "0", "x-original-topic", "t", "x-original-partition", "0", "x-original-offset", "0"))
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("Stamp = %q", got)
@@ -83,7 +83,7 @@ func TestStampReplacesOnlyTheTrail(t *testing.T) {
 
 func TestTextsAreCutOnRuneBoundaries(t *testing.T) {
 	t.Parallel()
-	got := trail.Trail{Error: strings.Repeat("€", 400), Stack: "\xff" + strings.Repeat("x", 9000)}.Stamp(nil)
+	got := trail.Stamp(nil, trail.Trail{Error: strings.Repeat("€", 400), Stack: "\xff" + strings.Repeat("x", 9000)})
 	if text := got.Get(record.HeaderLastError); text != strings.Repeat("€", 341) {
 		t.Errorf("the error has %d bytes", len(text))
 	}
@@ -124,12 +124,12 @@ func TestOneBadFieldSpoilsNoOther(t *testing.T) {
 func BenchmarkStamp(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
-		full.Stamp(golden)
+		trail.Stamp(golden, full)
 	}
 }
 
 func TestStampAllocatesTwice(t *testing.T) { //nolint:paralleltest // AllocsPerRun counts the whole process.
-	if n := testing.AllocsPerRun(100, func() { full.Stamp(golden) }); n > 2 {
+	if n := testing.AllocsPerRun(100, func() { trail.Stamp(golden, full) }); n > 2 {
 		t.Errorf("%v allocations", n)
 	}
 }
@@ -144,7 +144,7 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, which uint8, value string) {
 		in := slices.Concat(golden, headers(golden[int(which)%len(golden)].Key, value, "user", value))
 		first, valid := trail.Read(in)
-		out := first.Stamp(in)
+		out := trail.Stamp(in, first)
 		if second, stillValid := trail.Read(out); second != first || stillValid != valid {
 			t.Fatalf("%+v became %+v", first, second)
 		}

@@ -72,9 +72,7 @@ func Many(driver any) trial.Contender {
 		options := []fx.Option{fx.Supply(t)}
 		for i, share := range t.Shares() {
 			options = append(options, fxharbor.Bind(nil, func(_, _ *trial.Trial) listener.Endpoint {
-				e := listener.Bind(&single{trial: share})
-				e.Tag = fmt.Sprintf("name=orders%d,topic=%s,group=%s", i, share.Topic, share.Group)
-				return e
+				return listener.Bind(&single{trial: share}).WithTag(fmt.Sprintf("name=orders%d,topic=%s,group=%s", i, share.Topic, share.Group))
 			}))
 		}
 		return listen(ctx, t, driver, nil, fx.Options(options...))

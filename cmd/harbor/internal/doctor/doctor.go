@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 )
 
 // The checks, in the order in which they are reported.
@@ -75,7 +75,7 @@ func (f Family) All() []string { return append(f.generated(), f.Source) }
 func (f Family) generated() []string {
 	names := slices.Concat(f.Retries, f.Dead)
 	for _, dead := range f.Dead {
-		names = append(names, naming.Ledger(dead))
+		names = append(names, topicrules.Ledger(dead))
 	}
 	return names
 }
@@ -170,7 +170,7 @@ func (e *exam) family(f Family) {
 		e.keepsFailures(name, t, source)
 	}
 	for _, dead := range f.Dead {
-		e.ledger(naming.Ledger(dead))
+		e.ledger(topicrules.Ledger(dead))
 	}
 }
 
@@ -218,7 +218,7 @@ func (e *exam) retryRetention(name string, t, source *Topic, delays []time.Durat
 	kept, limited := t.retention()
 	sourceKept, sourceLimited := source.retention()
 	// What Harbor gives a retry topic whose source keeps nothing is the least that it ever gives.
-	least, _ := (&Topic{Settings: naming.Settings(map[string]string{"retention.ms": "0"}, 0)}).retention()
+	least, _ := (&Topic{Settings: topicrules.Settings(map[string]string{"retention.ms": "0"}, 0)}).retention()
 	switch {
 	case !limited:
 	case len(delays) > 0 && kept <= delays[0]:

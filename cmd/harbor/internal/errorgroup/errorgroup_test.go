@@ -12,7 +12,7 @@ import (
 )
 
 func letter(kind, text string) *record.Record {
-	return &record.Record{Headers: trail.Trail{Topic: "orders", Kind: kind, Error: text}.Stamp(nil)}
+	return &record.Record{Headers: trail.Stamp(nil, trail.Trail{Topic: "orders", Kind: kind, Error: text})}
 }
 
 func TestErrorsThatDifferInParticularsAreOne(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fxharbor/harbor/naming"
+	"github.com/fxharbor/harbor/internal/topicrules"
 )
 
 // A Planned is a topic that must exist before the services start.
@@ -51,11 +51,11 @@ func (s *System) Plan() (plan []Planned) {
 		add(Planned{Name: t.name, Role: t.role(), Partitions: "any"})
 		for _, l := range t.ladders() {
 			for _, retry := range l.retries {
-				failure(retry, "retry", naming.Settings(s.options.Source, longest[[2]string{t.cluster, retry}]))
+				failure(retry, "retry", topicrules.Settings(s.options.Source, longest[[2]string{t.cluster, retry}]))
 			}
 			for _, dead := range appendNew([]string{l.dead}, l.invalid) {
-				failure(dead, "dead", naming.DeadSettings(s.options.Source, s.options.DLQRetention))
-				add(Planned{Name: naming.Ledger(dead), Role: "ledger", Source: t.name, Partitions: "1", Settings: naming.LedgerSettings(s.options.Source)})
+				failure(dead, "dead", topicrules.DeadSettings(s.options.Source, s.options.DLQRetention))
+				add(Planned{Name: topicrules.Ledger(dead), Role: "ledger", Source: t.name, Partitions: "1", Settings: topicrules.LedgerSettings(s.options.Source)})
 			}
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/fxharbor/harbor/internal/family"
 	"github.com/fxharbor/harbor/internal/nest"
 	"github.com/fxharbor/harbor/internal/source"
+	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/naming"
 	"github.com/fxharbor/harbor/tags"
 )
@@ -81,7 +82,7 @@ type ladder struct {
 // Read describes the services in the packages that patterns name.
 func Read(ctx context.Context, patterns []string, o Options) (*System, error) {
 	for key, value := range o.Source {
-		if _, err := strconv.ParseInt(value, 10, 64); err != nil && naming.Settings(nil, 0)[key] != "" && key != "cleanup.policy" {
+		if _, err := strconv.ParseInt(value, 10, 64); err != nil && topicrules.Settings(nil, 0)[key] != "" && key != "cleanup.policy" {
 			return nil, fmt.Errorf("%w: --source %s=%s; give a whole number", ErrOption, key, value)
 		}
 	}
@@ -142,7 +143,7 @@ func (s *System) addSender(service string, sender source.Sender) error {
 		s.notef("%s: this sender's topic or cluster is not a constant, so it is left out", sender.Place)
 		return nil
 	}
-	if err := naming.Check(sender.Topic); err != nil {
+	if err := topicrules.Check(sender.Topic); err != nil {
 		return fmt.Errorf("%s: %w", sender.Place, err)
 	}
 	if sender.Opaque {
@@ -178,7 +179,7 @@ func (s *System) addListener(service string, listener source.Struct) error {
 			t := s.topic(tag.Cluster, name, false)
 			s.subscribe(sub, t)
 			l := t.readers[len(t.readers)-1].ladder
-			if err := cmp.Or(naming.Check(l.retries[len(l.retries)-1]), naming.Check(l.dead), naming.Check(l.invalid)); err != nil {
+			if err := cmp.Or(topicrules.Check(l.retries[len(l.retries)-1]), topicrules.Check(l.dead), topicrules.Check(l.invalid)); err != nil {
 				mistakes = append(mistakes, fmt.Errorf("%s: its failure topics cannot be named: %w", f.Listeners[0].Where, err))
 			}
 		}
