@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -168,8 +169,10 @@ func (c Cluster) check(r report) {
 	if len(c.Brokers) == 0 {
 		r.add("BROKERS", "not set; give host:port, or several with commas between")
 	}
+	remote := false
 	for _, broker := range c.Brokers {
 		host, ok := splitAddress(broker)
+		remote = remote || !isLoopback(host)
 		_, address, hasScheme := strings.Cut(broker, "://")
 		switch {
 		case strings.Contains(broker, "@"):
@@ -182,6 +185,16 @@ func (c Cluster) check(r report) {
 	}
 	c.TLS.check(r.within("TLS_"))
 	c.SASL.check(r.within("SASL_"))
+	if m := c.SASL.Mechanism; (m == Plain || m == OAuthBearer) && remote && !c.TLS.On() && !c.SASL.Cleartext {
+		r.add("SASL_MECHANISM", "%s without TLS sends its secret in the clear; set %[2]sTLS_ENABLED=true, or %[2]sSASL_CLEARTEXT=true if the network is trusted",
+			m, r.prefix)
+	}
+}
+
+// isLoopback goes by the text alone, since what a name resolves to can change after the check.
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 func splitAddress(address string) (host string, ok bool) {
@@ -219,7 +232,7 @@ func (s SASL) check(r report) {
 				s.Mechanism, r.prefix)
 		}
 		if needsLogin = s.TokenURL != ""; needsLogin {
-			checkURL(r, "TOKEN_URL", s.TokenURL)
+			checkURL(r, "TOKEN_URL", s.TokenURL, !s.Cleartext)
 		}
 	case Kerberos:
 		if s.User == "" && (s.Keytab != "" || hasPassword) {
@@ -242,7 +255,7 @@ func (g Registry) check(r report) {
 		r.add("URL", "not set, so the other registry settings would go unused; write it like https://registry:8081")
 	}
 	for _, address := range g.URLs {
-		checkURL(r, "URL", address)
+		checkURL(r, "URL", address, (g.User != "" || g.Token != "") && !g.Cleartext)
 	}
 	if hasPassword && g.User == "" {
 		r.add("USER", "not set, so the password would go unused; give the user's name")
@@ -262,12 +275,14 @@ func checkPassword(r report, given Secret, file string) (present bool) {
 }
 
 // checkURL never quotes the address, which may hold a password.
-func checkURL(r report, variable, address string) {
+func checkURL(r report, variable, address string, needsTLS bool) {
 	switch u, err := url.Parse(address); {
 	case err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https"):
 		r.add(variable, "not an HTTP address; write it like https://host:port")
 	case u.User != nil:
 		r.add(variable, "the address holds credentials; move them to %[1]sUSER and %[1]sPASSWORD", r.prefix)
+	case needsTLS && u.Scheme == "http" && !isLoopback(u.Hostname()):
+		r.add(variable, "http:// sends the credentials in the clear; use https://, or set %sCLEARTEXT=true if the network is trusted", r.prefix)
 	}
 }
 

@@ -68,6 +68,9 @@ type SASL struct {
 	Password     Secret    `json:"password" yaml:"password" env:"PASSWORD"`
 	PasswordFile string    `json:"password_file" yaml:"password_file" env:"PASSWORD_FILE"`
 
+	// Cleartext allows PLAIN and OAUTHBEARER without TLS, and an http:// TokenURL, beyond loopback.
+	Cleartext bool `json:"cleartext" yaml:"cleartext" env:"CLEARTEXT"`
+
 	// OAUTHBEARER takes its tokens from one of these three, and asks again before they expire.
 	TokenFile   string                               `json:"token_file" yaml:"token_file" env:"TOKEN_FILE"`
 	TokenURL    string                               `json:"token_url" yaml:"token_url" env:"TOKEN_URL"` // OAuth client credentials: User and Password are the client's id and secret.
@@ -112,7 +115,8 @@ type Registry struct {
 	User         string   `json:"user" yaml:"user" env:"USER"`
 	Password     Secret   `json:"password" yaml:"password" env:"PASSWORD"`
 	PasswordFile string   `json:"password_file" yaml:"password_file" env:"PASSWORD_FILE"`
-	Token        Secret   `json:"token" yaml:"token" env:"TOKEN"` // A bearer token, in place of a user.
+	Token        Secret   `json:"token" yaml:"token" env:"TOKEN"`             // A bearer token, in place of a user.
+	Cleartext    bool     `json:"cleartext" yaml:"cleartext" env:"CLEARTEXT"` // Allows credentials for an http:// address beyond loopback.
 	Subjects     Subjects `json:"subjects" yaml:"subjects" env:"SUBJECTS"`
 	Register     bool     `json:"register" yaml:"register" env:"REGISTER"`             // Producers register their schemas.
 	IDInHeader   bool     `json:"id_in_header" yaml:"id_in_header" env:"ID_IN_HEADER"` // Producers put the schema's id in a header instead of before the value.

@@ -131,31 +131,31 @@ func TestWithDefaults(t *testing.T) {
 func TestCheck(t *testing.T) {
 	t.Parallel()
 	for variables, want := range map[string][]string{
-		"MAX_POLL_INTERVAL=10s ADMIN_ADDR=:0 LINGER=500us":           nil,
-		"STATIC_MEMBERSHIP=true INSTANCE=pod-0":                      nil,
-		"SASL_MECHANISM=oauthbearer SASL_TOKEN_FILE=f":               nil,
-		"SASL_MECHANISM=gssapi SASL_USER=u SASL_KEYTAB=f":            nil,
-		"SERVICE= BROKERS=,":                                         {"HARBOR_SERVICE: not set", "HARBOR_BROKERS: not set"},
-		"SERVICE=a.b INSTANCE=a/b":                                   {`use "a-b"`, "HARBOR_INSTANCE"},
-		"SERVICE=é":                                                  {"ASCII"},
-		"STATIC_MEMBERSHIP=true":                                     {"set HARBOR_INSTANCE"},
-		"BROKERS=k,SSL://k:1,u:hunter2@k:1,k:99999,:1,k:0":           {"host:port", `write "k:1"`, "credentials", "99999", `":1"`, "k:0"},
-		"REVOKE_TIMEOUT=5m SESSION_TIMEOUT=6m":                       {"HARBOR_REVOKE_TIMEOUT: a wait of 5m0s", "HARBOR_SESSION_TIMEOUT"},
-		"SHUTDOWN_TIMEOUT=30ns FETCH_WAIT=-1s SEND_TIMEOUT=577h":     {"SHUTDOWN_TIMEOUT: 30ns is too little", "FETCH_WAIT", "at most 576h"},
-		"MEMORY=128 FETCH_SIZE=2GiB":                                 {"HARBOR_MEMORY: 128B is too little", "at most 1GiB"},
-		"CREATE_TOPICS=x START=x ON_ABORT=x GROUP_PROTOCOL=x":        {"failure, all, none", "strict, background", "stop, exit", "classic, consumer"},
-		"ASSIGNOR=range,round-robin COMPRESSION=zst PARTITIONER=x":   {`"roundrobin"?`, `"zstd"?`, "murmur2, crc32, fnv1a"},
-		"ADMIN_ADDR=8080":                                            {":8080"},
-		"TLS_KEY_FILE=f TLS_SKIP_VERIFY=1 TLS_CA_FILE=f":             {"HARBOR_TLS_CERT_FILE", "would ignore HARBOR_TLS_CA_FILE"},
-		"SASL_PASSWORD=hunter2 SASL_PASSWORD_FILE=f":                 {"unset one", "HARBOR_SASL_MECHANISM: not set"},
-		"SASL_MECHANISM=scram-sha256":                                {`"SCRAM-SHA-256"?`},
-		"SASL_MECHANISM=oauthbearer":                                 {"exactly one of HARBOR_SASL_TOKEN_FILE, HARBOR_SASL_TOKEN_URL"},
-		"SASL_MECHANISM=oauthbearer SASL_TOKEN_URL=idp":              {"TOKEN_URL: not an HTTP address", "SASL_USER", "SASL_PASSWORD"},
-		"SASL_MECHANISM=gssapi SASL_KEYTAB=f":                        {"principal"},
-		"CLUSTER_EU_SASL_MECHANISM=plain":                            {"HARBOR_CLUSTER_EU_BROKERS", "HARBOR_CLUSTER_EU_SASL_USER", "HARBOR_CLUSTER_EU_SASL_PASSWORD_FILE"},
-		"LISTENER_OrderEvents=off LISTENER_ORDER_EVENTS=tx":          {"HARBOR_LISTENER_ORDER_EVENTS: "},
-		"REGISTRY_URL=https://u:hunter2@r REGISTRY_PASSWORD=p":       {"credentials", "HARBOR_REGISTRY_USER"},
-		"REGISTRY_USER=u REGISTRY_TOKEN=hunter2 REGISTRY_SUBJECTS=x": {"HARBOR_REGISTRY_URL", "HARBOR_REGISTRY_TOKEN", "topic-record"},
+		"MAX_POLL_INTERVAL=10s ADMIN_ADDR=:0 LINGER=500us":            nil,
+		"STATIC_MEMBERSHIP=true INSTANCE=pod-0":                       nil,
+		"SASL_MECHANISM=oauthbearer SASL_TOKEN_FILE=f TLS_ENABLED=1":  nil,
+		"SASL_MECHANISM=gssapi SASL_USER=u SASL_KEYTAB=f":             nil,
+		"SERVICE= BROKERS=,":                                          {"HARBOR_SERVICE: not set", "HARBOR_BROKERS: not set"},
+		"SERVICE=a.b INSTANCE=a/b":                                    {`use "a-b"`, "HARBOR_INSTANCE"},
+		"SERVICE=é":                                                   {"ASCII"},
+		"STATIC_MEMBERSHIP=true":                                      {"set HARBOR_INSTANCE"},
+		"BROKERS=k,SSL://k:1,u:hunter2@k:1,k:99999,:1,k:0":            {"host:port", `write "k:1"`, "credentials", "99999", `":1"`, "k:0"},
+		"REVOKE_TIMEOUT=5m SESSION_TIMEOUT=6m":                        {"HARBOR_REVOKE_TIMEOUT: a wait of 5m0s", "HARBOR_SESSION_TIMEOUT"},
+		"SHUTDOWN_TIMEOUT=30ns FETCH_WAIT=-1s SEND_TIMEOUT=577h":      {"SHUTDOWN_TIMEOUT: 30ns is too little", "FETCH_WAIT", "at most 576h"},
+		"MEMORY=128 FETCH_SIZE=2GiB":                                  {"HARBOR_MEMORY: 128B is too little", "at most 1GiB"},
+		"CREATE_TOPICS=x START=x ON_ABORT=x GROUP_PROTOCOL=x":         {"failure, all, none", "strict, background", "stop, exit", "classic, consumer"},
+		"ASSIGNOR=range,round-robin COMPRESSION=zst PARTITIONER=x":    {`"roundrobin"?`, `"zstd"?`, "murmur2, crc32, fnv1a"},
+		"ADMIN_ADDR=8080":                                             {":8080"},
+		"TLS_KEY_FILE=f TLS_SKIP_VERIFY=1 TLS_CA_FILE=f":              {"HARBOR_TLS_CERT_FILE", "would ignore HARBOR_TLS_CA_FILE"},
+		"SASL_PASSWORD=hunter2 SASL_PASSWORD_FILE=f":                  {"unset one", "HARBOR_SASL_MECHANISM: not set"},
+		"SASL_MECHANISM=scram-sha256":                                 {`"SCRAM-SHA-256"?`},
+		"SASL_MECHANISM=oauthbearer TLS_ENABLED=1":                    {"exactly one of HARBOR_SASL_TOKEN_FILE, HARBOR_SASL_TOKEN_URL"},
+		"SASL_MECHANISM=oauthbearer SASL_TOKEN_URL=idp TLS_ENABLED=1": {"TOKEN_URL: not an HTTP address", "SASL_USER", "SASL_PASSWORD"},
+		"SASL_MECHANISM=gssapi SASL_KEYTAB=f":                         {"principal"},
+		"CLUSTER_EU_SASL_MECHANISM=plain":                             {"HARBOR_CLUSTER_EU_BROKERS", "HARBOR_CLUSTER_EU_SASL_USER", "HARBOR_CLUSTER_EU_SASL_PASSWORD_FILE"},
+		"LISTENER_OrderEvents=off LISTENER_ORDER_EVENTS=tx":           {"HARBOR_LISTENER_ORDER_EVENTS: "},
+		"REGISTRY_URL=https://u:hunter2@r REGISTRY_PASSWORD=p":        {"credentials", "HARBOR_REGISTRY_USER"},
+		"REGISTRY_USER=u REGISTRY_TOKEN=hunter2 REGISTRY_SUBJECTS=x":  {"HARBOR_REGISTRY_URL", "HARBOR_REGISTRY_TOKEN", "topic-record"},
 	} {
 		t.Run(variables, func(t *testing.T) {
 			t.Parallel()
@@ -165,6 +165,60 @@ func TestCheck(t *testing.T) {
 				if err != nil && strings.Contains(err.Error(), "hunter2") {
 					t.Errorf("a secret is in %v", err)
 				}
+			}
+		})
+	}
+}
+
+func TestCheckRefusesSecretsInTheClear(t *testing.T) {
+	t.Parallel()
+	const (
+		login    = "SASL_USER=u SASL_PASSWORD=hunter2 "
+		plain    = login + "SASL_MECHANISM=plain "
+		oauth    = login + "SASL_MECHANISM=oauthbearer TLS_ENABLED=1 SASL_TOKEN_URL="
+		eu       = "CLUSTER_EU_BROKERS=e:1 CLUSTER_EU_SASL_MECHANISM=oauthbearer CLUSTER_EU_SASL_TOKEN_FILE=f "
+		registry = "REGISTRY_TOKEN=hunter2 REGISTRY_URL="
+
+		toBroker   = "HARBOR_SASL_MECHANISM: PLAIN without TLS sends its secret in the clear; set HARBOR_TLS_ENABLED=true, or HARBOR_SASL_CLEARTEXT=true"
+		toEU       = "OAUTHBEARER without TLS sends its secret in the clear; set HARBOR_CLUSTER_EU_TLS_ENABLED=true, or HARBOR_CLUSTER_EU_SASL_CLEARTEXT=true"
+		toTokenURL = "HARBOR_SASL_TOKEN_URL: http:// sends the credentials in the clear; use https://, or set HARBOR_SASL_CLEARTEXT=true"
+		toRegistry = "HARBOR_REGISTRY_URL: http:// sends the credentials in the clear; use https://, or set HARBOR_REGISTRY_CLEARTEXT=true"
+	)
+	for variables, want := range map[string][]string{
+		plain:                      {toBroker},
+		plain + "TLS_CA_FILE=f":    nil,
+		plain + "SASL_CLEARTEXT=1": nil,
+		plain + "BROKERS=LocalHost:1,127.0.0.1:1,127.8.9.1:1,[::1]:1,[::ffff:127.0.0.1]:1": nil,
+		plain + "BROKERS=localhost:1,k:1,l:1":                                              {toBroker},
+		plain + "BROKERS=localhost.example:1":                                              {toBroker},
+		plain + "BROKERS=127.0.0.1.example:1":                                              {toBroker},
+		plain + "BROKERS=0.0.0.0:1":                                                        {toBroker},
+		login + "SASL_MECHANISM=scram-sha-256":                                             nil,
+
+		eu + "TLS_ENABLED=1 SASL_CLEARTEXT=1": {toEU},
+		eu + "CLUSTER_EU_SASL_CLEARTEXT=1":    nil,
+
+		oauth + "HTTP://idp/?key=hunter2":        {toTokenURL},
+		oauth + "http://idp BROKERS=localhost:1": {toTokenURL},
+		oauth + "http://idp SASL_CLEARTEXT=1":    nil,
+		oauth + "http://[::1]:80/token":          nil,
+		oauth + "https://idp":                    nil,
+
+		registry + "https://r,http://s":              {toRegistry},
+		registry + "http://r REGISTRY_TLS_ENABLED=1": {toRegistry},
+		registry + "http://r SASL_CLEARTEXT=1":       {toRegistry},
+		registry + "http://r REGISTRY_CLEARTEXT=1":   nil,
+		registry + "http://LOCALHOST:8081,https://r": nil,
+
+		"REGISTRY_URL=http://r REGISTRY_USER=u REGISTRY_PASSWORD=hunter2": {toRegistry},
+		"REGISTRY_URL=http://r": nil,
+	} {
+		t.Run(variables, func(t *testing.T) {
+			t.Parallel()
+			err := parse(t, strings.Fields(variables)...).Check()
+			wantLines(t, err, want...)
+			if err != nil && strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("a secret is in %v", err)
 			}
 		})
 	}
