@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"math/big"
 	randv1 "math/rand"
 	"math/rand/v2"
 	"net"
@@ -77,7 +78,65 @@ var (
 	}
 )
 
-// agrees returns a check that both JSON codecs read a text into a T as encoding/json does.
+// pair refuses the elements that a [2]int drops.
+type pair struct{}
+
+func (*pair) UnmarshalJSON(data []byte) error {
+	var elements []json.RawMessage
+	if err := json.Unmarshal(data, &elements); err != nil || len(elements) > 2 {
+		return errors.New("not a pair")
+	}
+	return nil
+}
+
+// amend gives what encoding/json has accepted the codecs' two differences, or reports that they refuse it.
+func amend[T any](text []byte, want *T) bool {
+	switch any(want).(type) {
+	case *field[[2]int]:
+		return json.Unmarshal(text, new(field[pair])) == nil
+	case *plain, *any, *map[string]any:
+		*want = *new(T)
+		exact := json.NewDecoder(bytes.NewReader(text))
+		exact.UseNumber()
+		defer round(want)
+		return exact.Decode(want) == nil
+	}
+	return true
+}
+
+// round makes a float64 of each number in an any, except an integer that this would change.
+func round(v any) any {
+	switch v := v.(type) {
+	case json.Number:
+		f, _ := v.Float64()
+		if n, integer := new(big.Int).SetString(string(v), 10); !integer || new(big.Float).SetInt(n).Cmp(big.NewFloat(f)) == 0 {
+			return f
+		}
+	case *any:
+		*v = round(*v)
+	case *map[string]any:
+		round(*v)
+	case map[string]any:
+		for key := range v {
+			v[key] = round(v[key])
+		}
+	case []any:
+		for i := range v {
+			round(&v[i])
+		}
+	case *plain:
+		if v != nil {
+			round(&v.A)
+			round(v.P)
+			for i := range v.L {
+				round(&v.L[i])
+			}
+		}
+	}
+	return v
+}
+
+// agrees returns a check that both JSON codecs read a text into a T as encoding/json does, once amended.
 func agrees[T any](t testing.TB) func(testing.TB, []byte) {
 	lenient, strict := typed[T](t, "json"), typed[T](t, "json-strict")
 	return func(t testing.TB, data []byte) {
@@ -89,6 +148,7 @@ func agrees[T any](t testing.TB) func(testing.TB, []byte) {
 				reference.DisallowUnknownFields()
 			}
 			valid := json.Valid(text) && utf8.Valid(text) && string(bytes.TrimSpace(text)) != "null" && reference.Decode(&want) == nil
+			valid = valid && amend(text, &want)
 			switch err := c.Decode(context.Background(), codec.Payload{Data: data}, &got); {
 			case err == nil && !valid:
 				t.Fatalf("%T accepts %q, which encoding/json refuses", got, data)
@@ -104,6 +164,7 @@ func agrees[T any](t testing.TB) func(testing.TB, []byte) {
 var (
 	keys    = strings.Fields(`s i u b f h o t y r n a l p m k w v z z z S K ſ K s\u0000 \u0073 1 01 x`)
 	scalars = append(strings.Fields(`null true false 0 -0 1 -1 01 127 128 65536 1.0 1e2 1E+2 1e 1. .5 - +1 1e39 1e999 1e-999
+		9007199254740992 9007199254740993 -9007199254740993 9007199254740993.0 9007199254740993e0 [1,2] [1,2,3]
 		9223372036854775807 9223372036854775808 -9223372036854775808 -9223372036854775809 18446744073709551615
 		18446744073709551616 30000000000000000000 "" "a" "1" "007" "1s" "é" "\n" "\x" "\u00e9" "\u12" "\ud83d\ude00"
 		"YWJj" "YQ==" "YQ" "YR==" "YQ==YQ==" "YW\nJj" "YWJjYWJjYWJjYWJjYWJjYWJjYWJjYWJjYWJjYWJjYWJjYWJj*WJjYWJjYWJjYWJj" "::1"
@@ -165,6 +226,8 @@ func FuzzJSON(f *testing.F) {
 		f.Add([]byte(randomJSON(r, 0)))
 	}
 	f.Add([]byte(`{"t":"2024-02-29T12:00:00.5Z","y":"YWJj","l":[{"i":1}],"m":{"a":"b"},"w":{"a":["b"]},"z":[1,2]}`))
+	f.Add([]byte(`{"a":[9007199254740993,1.5,{"a":2}],"l":[{"a":3}],"p":{"a":-9007199254740993},"n":4}`))
+	f.Add([]byte(`{"Z":[1,2,3],"z":[1]}`))
 	check := allAgree(f)
 	f.Fuzz(func(t *testing.T, data []byte) { check(t, data) })
 }

@@ -22,7 +22,7 @@ const maxShared = 1 << 10
 
 const whitespace = " \t\r\n"
 
-// jsonCodec means what encoding/json means, and refuses what that would silently change.
+// jsonCodec means what encoding/json means, and keeps or refuses what that would silently change.
 //
 // segmentio/encoding decodes several times faster, but is wrong about some types and some texts.
 // It reads only those that shape and survey clear it for, and never has the last word on a refusal.
@@ -59,7 +59,8 @@ func (c jsonCodec) decode(data []byte, v any) error {
 	if err != nil {
 		return err
 	}
-	if ordinary && !shape.unusual && (!shape.timed || !hasOddTime(data)) {
+	inexact := shape.dynamic && hasInexactInteger(data)
+	if ordinary && !inexact && !shape.unusual && (!shape.timed || !hasOddTime(data)) {
 		if c.decodeFast(data, v, shape) {
 			return nil
 		}
@@ -75,6 +76,14 @@ func (c jsonCodec) decode(data []byte, v any) error {
 	}
 	if end := decoder.InputOffset(); len(bytes.TrimLeft(data[end:], whitespace)) > 0 {
 		return fmt.Errorf("more text follows the value, after byte %d; send one value a record", end)
+	}
+	if shape.arrays {
+		if err := checkArrays(json.NewDecoder(bytes.NewReader(data)), reflect.TypeOf(v).Elem(), ""); err != nil {
+			return err
+		}
+	}
+	if inexact {
+		return keepIntegers(data, v, shape)
 	}
 	return nil
 }

@@ -50,6 +50,7 @@ type shape struct {
 	custom    bool        // Part of it is converted by the app's own code.
 	timed     bool        // Part of it is a time.Time.
 	dynamic   bool        // Part of it is an interface, whose type only a value shows.
+	arrays    bool        // Part of it is a Go array.
 	openEnded bool        // It holds a map, an interface, or itself.
 	elaborate bool        // It holds more than structs, slices, strings, numbers and booleans, with at most omitempty.
 	names     []string    // The JSON name of every field, at any depth.
@@ -106,6 +107,7 @@ func (s *shape) add(t reflect.Type, m mode, where string, open map[visit]bool) e
 	case reflect.Slice:
 		return s.add(t.Elem(), addressed, where, open)
 	case reflect.Array:
+		s.arrays = true
 		s.unusual = true // It would take [1 2] for [1,2].
 		return s.add(t.Elem(), m, where, open)
 	case reflect.Map:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -104,6 +105,81 @@ func TestDecodeAccepts(t *testing.T) {
 	} {
 		if got, err := decode[plain](t, "json", text); err != nil || got.S != want {
 			t.Errorf("%q gives %q, %v; want %q", text, got.S, err, want)
+		}
+	}
+}
+
+func TestNumbersInAnAny(t *testing.T) {
+	t.Parallel()
+	const id = json.Number("9007199254740993")
+	for text, want := range map[string]any{
+		"9007199254740992":               float64(1 << 53),
+		"9007199254740993":               id,
+		"-9007199254740993":              "-" + id,
+		"9007199254740994":               float64(1<<53 + 2),
+		"18446744073709551615":           json.Number("18446744073709551615"),
+		"18446744073709551616":           float64(1 << 64),
+		"123456789012345678901234567890": json.Number("123456789012345678901234567890"),
+		"9007199254740993.0":             float64(1 << 53),
+		"0.9007199254740993":             0.9007199254740993,
+		"1e23":                           1e23,
+		`"9007199254740993"`:             string(id),
+	} {
+		if got, err := decode[any](t, "json", text); err != nil || got != want {
+			t.Errorf("%s gives %#v, %v; want %#v", text, got, err, want)
+		}
+		got, err := decode[map[string]any](t, "json-strict", `{"id":9007199254740993,"l":[`+text+`,null]}`)
+		if err != nil || !reflect.DeepEqual(got, map[string]any{"id": id, "l": []any{want, nil}}) {
+			t.Errorf("beside an id, %s gives %#v, %v; want %#v", text, got, err, want)
+		}
+	}
+	wantError(t, decodeErr[plain](t, `{"a":[9007199254740993,1e999]}`), "does not fit float64")
+}
+
+// numbered puts a json.Number of its own in an any.
+type numbered struct{ V any }
+
+func (n *numbered) UnmarshalJSON(data []byte) error { n.V = json.Number(data); return nil }
+
+func TestLargeIntegersAreKeptAtAnyDepth(t *testing.T) {
+	t.Parallel()
+	type deep struct {
+		field[any]
+		M   map[int]field[[2]any]
+		P   *deep
+		N   json.Number
+		Own numbered
+	}
+	const id = json.Number("9007199254740993")
+	got, err := decode[deep](t, "json", `{"z":1,"M":{"7":{"z":[2,9007199254740993]}},"P":{"z":3},"N":4,"Own":5}`)
+	want := deep{field[any]{1.0}, map[int]field[[2]any]{7: {[2]any{2.0, id}}}, &deep{field: field[any]{3.0}}, "4", numbered{json.Number("5")}}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, %v; want %#v", got, err, want)
+	}
+}
+
+func TestArraysDropNoElement(t *testing.T) {
+	t.Parallel()
+	type route struct {
+		field[*[1]string]
+		Legs map[string][][2]int
+		Wide [3]int `json:"legs"`
+		Next *route
+		Own  [1]greedy
+	}
+	wantError(t, decodeErr[[0]int](t, `[1]`), "more elements than [0]int holds; use a slice")
+	for text, want := range map[string]string{
+		`{"Z":["a","s3cret"]}`:                "array at z has more elements than [1]string",
+		`{"Legs":{"s3cret":[[1,2],[1,2,3]]}}`: "array at Legs has more elements than [2]int",
+		`{"next":{"legs":[1,2,3,null]}}`:      "array at Next.legs has more elements than [3]int",
+	} {
+		wantError(t, decodeErr[route](t, text), want)
+	}
+	for _, text := range []string{
+		`{"z":["a,b"],"legs":[1,2,3],"Legs":{"a":[[1],[],null]}}`, `{"z":null,"other":[1,2,3,1e999],"Own":[[1,2,3]]}`,
+	} {
+		if err := decodeErr[route](t, text); err != nil {
+			t.Errorf("%s: %v", text, err)
 		}
 	}
 }
