@@ -4,7 +4,7 @@
 //   - No error quotes a payload's values or map keys.
 //   - A type or a validate tag that cannot work is an error of [For], at start-up.
 //   - JSON that is accepted decodes to the same value as with encoding/json, except that an
-//     integer which a float64 cannot hold exactly is a json.Number in an any.
+//     integer of 2⁵³ or more, of either sign, is a json.Number in an any.
 //   - A JSON array with more elements than its Go array is refused.
 package codec
 

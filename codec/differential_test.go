@@ -104,12 +104,12 @@ func amend[T any](text []byte, want *T) bool {
 	return true
 }
 
-// round makes a float64 of each number in an any, except an integer that this would change.
+// round makes a float64 of each number in an any, except an integer of more than 53 bits.
 func round(v any) any {
 	switch v := v.(type) {
 	case json.Number:
 		f, _ := v.Float64()
-		if n, integer := new(big.Int).SetString(string(v), 10); !integer || new(big.Float).SetInt(n).Cmp(big.NewFloat(f)) == 0 {
+		if n, integer := new(big.Int).SetString(string(v), 10); !integer || n.BitLen() <= 53 {
 			return f
 		}
 	case *any:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -13,7 +14,7 @@ import (
 // exactDigits is how many digits an integer may have and always fit a float64.
 const exactDigits = 15
 
-// hasInexactInteger finds digits that a float64 would round. They may be in a string, or go into an int64.
+// hasInexactInteger finds an integer too large for a float64. They may be in a string, or go into an int64.
 func hasInexactInteger(text []byte) bool {
 	for start, end := 0, 0; start < len(text); start = end + 1 {
 		for end = start; end < len(text) && text[end]-'0' <= 9; {
@@ -28,10 +29,10 @@ func hasInexactInteger(text []byte) bool {
 	return false
 }
 
-// asFloat converts a number, unless it is an integer that this would change.
+// asFloat converts a number, unless it is an integer from 2⁵³ on, where a float64 stands for several.
 func asFloat(number string) (f float64, ok bool) {
 	f, err := strconv.ParseFloat(number, 64)
-	return f, err == nil && (len(number) <= exactDigits || strings.ContainsAny(number, ".eE") || strconv.FormatFloat(f, 'f', 0, 64) == number)
+	return f, err == nil && (math.Abs(f) < 1<<53 || strings.ContainsAny(number, ".eE"))
 }
 
 // keepIntegers reads an accepted text again, so that no integer in an any is rounded.
