@@ -23,24 +23,23 @@ func (m plain) settle(j *job) func() {
 	w.partition.Release(j)
 	w.partition.busy++
 	if w.Pending != nil {
-		go m.awaitSends(j)
-		return nil
+		return func() { w.Pending.Then(func(err error) { m.answered(j, err) }) }
 	}
 	return func() { m.send(j) }
 }
 
-func (m plain) awaitSends(j *job) {
-	w := &j.Item
-	if err := w.Pending.Await(w.partition.ctx); err != nil && w.partition.ctx.Err() == nil {
-		m.fail(j, err)
+// answered follows a job's asynchronous sends, on a goroutine that must not send.
+func (m plain) answered(j *job, err error) {
+	switch w := &j.Item; {
+	case err != nil && w.partition.ctx.Err() == nil:
+		go m.overturn(j, err)
+	case len(w.Sends) > 0 && w.partition.ctx.Err() == nil:
+		go m.send(j)
+	default:
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.landed(j, nil)
 	}
-	if len(w.Sends) > 0 {
-		m.send(j)
-		return
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.landed(j, nil)
 }
 
 // send writes a job's Sends, and leaves there those that fail.
@@ -73,7 +72,7 @@ func (m plain) landed(j *job, err error) {
 		w.Settle(pipeline.Settlement{})
 	case refuses(err) && w.mayHop() && w.isReply(&w.Sends[0]):
 		p.busy++
-		go m.overturn(j, err)
+		go m.overturn(j, fmt.Errorf("the broker refused its answer: %w", err)) // Its size must not hold a partition.
 	case err != nil:
 		m.stall(j, err)
 		if p.unsent = append(p.unsent, j); len(p.unsent) == 1 {
@@ -85,9 +84,9 @@ func (m plain) landed(j *job, err error) {
 	m.progress(m.engine.now())
 }
 
-// overturn fails a request whose answer was refused: one answer's size must not hold a partition.
-func (m plain) overturn(j *job, refusal error) {
-	m.fail(j, fmt.Errorf("the broker refused its answer: %w", refusal))
+// overturn fails a job whose handler had succeeded, and sends its hop.
+func (m plain) overturn(j *job, err error) {
+	m.fail(j, err)
 	m.send(j)
 }
 

@@ -123,7 +123,7 @@ func overlay[M ~map[string]V, V any](settings kafka.ConfigMap, raw M) error {
 
 func consumerSettings(o driver.ConsumerOptions) (kafka.ConfigMap, error) {
 	// A fetch is sized before compression is undone, so it gets a small share of the budget.
-	fetch := int(cmp.Or(o.FetchSize, min(max(config.Size(o.Memory/8), 128*config.KiB), config.MiB)))
+	fetch := int(cmp.Or(o.FetchSize, min(max(config.Size(o.Memory/8), 256*config.KiB), config.MiB)))
 	fetch = min(max(fetch, 1000), maxMessageSize)
 	s := kafka.ConfigMap{
 		"group.id":                 o.Group,
@@ -142,8 +142,8 @@ func consumerSettings(o driver.ConsumerOptions) (kafka.ConfigMap, error) {
 		"fetch.error.backoff.ms":     100,
 		"queued.max.messages.kbytes": int(min(max(o.Memory/2>>10, 1), 1<<20)),
 		"queued.min.messages":        int(min(max(o.Memory/2/recordOverhead, 1), 1_000_000)),
-		// A full queue is looked at again before a fast consumer can have emptied it.
-		"fetch.queue.backoff.ms": int(min(max(o.Memory>>21, 1), 5)),
+		// A client wakes this often while its queue is full. At 1 ms, a hundred of them take a core.
+		"fetch.queue.backoff.ms": 5,
 	}
 	if o.InstanceID != "" {
 		s["group.instance.id"] = o.InstanceID

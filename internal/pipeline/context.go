@@ -23,7 +23,7 @@ type Context struct {
 	mu    sync.Mutex
 	ended bool
 	timed *timed
-	sends *sends
+	sends *Pending
 }
 
 type timed struct {
@@ -37,15 +37,12 @@ func (c *Context) Begin(parent context.Context, timeout time.Duration, cause Cau
 }
 
 // End cancels the context. It returns the call's asynchronous sends, or nil if there were none.
-func (c *Context) End() Pending {
+func (c *Context) End() *Pending {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ended = true
 	if c.timed != nil {
 		c.timed.cancel()
-	}
-	if c.sends == nil {
-		return nil
 	}
 	return c.sends
 }
@@ -114,7 +111,7 @@ func (c *Context) Track() func(error) {
 		return nil
 	}
 	if c.sends == nil {
-		c.sends = &sends{}
+		c.sends = &Pending{}
 	}
 	return c.sends.add()
 }

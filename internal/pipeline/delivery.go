@@ -5,7 +5,6 @@
 package pipeline
 
 import (
-	"context"
 	"strconv"
 	"time"
 
@@ -33,7 +32,7 @@ type Delivery struct {
 	Outcome outcome.Outcome
 	Sends   []record.Record // Land with the outcome, before the offset or together with it.
 	Bundle  *Bundle         // Nil unless it shares its Sends with others.
-	Pending Pending         // Nil unless asynchronous sends outlived the handler.
+	Pending *Pending        // Nil unless asynchronous sends outlived the handler.
 
 	// The engine's own.
 	Ran      bool  // This attempt has reached the middleware and the handler.
@@ -69,14 +68,6 @@ type Message interface {
 // A Bundle ties together a batch whose sends cannot be told apart: a transaction takes all of it or none.
 type Bundle struct {
 	Last int64 // Its highest offset.
-}
-
-// Pending stands for sends that the broker has yet to answer.
-type Pending interface {
-	// Await waits for them, and returns the first failure.
-	Await(ctx context.Context) error
-	// Failed reports whether one has failed already.
-	Failed() bool
 }
 
 // An Origin is a record's place on its source topic.
