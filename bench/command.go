@@ -18,7 +18,10 @@ import (
 	"github.com/fxharbor/harbor/bench/internal/workload"
 )
 
-const harborCommand = "./target/harbor"
+const (
+	harborCommand = "./target/harbor"
+	loopCommand   = "./target/lineloop"
+)
 
 // A call is a command line, and a way to count the records in what it prints.
 type call struct {
@@ -33,7 +36,12 @@ func commandJobs() []job {
 	produce := commandJob("produce", "Send a file of JSON lines",
 		call{line: harborCommand + " produce -b $BROKERS $TOPIC $FILE"},
 		"kcat, which does not check the lines", call{line: "kcat -P -b $BROKERS -t $TOPIC -X enable.idempotence=true -l $FILE"})
-	produce.senders = 1
+	loop := contender{
+		name: "franz-loop", about: "a franz-go loop that checks the file, and writes the same headers",
+		outside: call{line: loopCommand + " $BROKERS $TOPIC $FILE"}.run, untracked: true,
+	}
+	produce.senders, produce.contenders = 1, append(produce.contenders, loop)
+	produce.targets = append(produce.targets, target{of: "harbor-cli", against: []contender{loop}, ratio: 1})
 	tail := commandJob("tail", "Print a topic as JSON lines",
 		call{harborCommand + " tail -b $BROKERS $TOPIC", countLines}, "kcat -J", call{read + "-J", countLines})
 	letters := commandJob("dlq-list", "Group dead letters by their error",
@@ -47,7 +55,9 @@ func commandJob(name, title string, ours call, about string, theirs call) job {
 	return job{
 		name: "wide-cli-" + name, title: title, workload: workload.Workload{Messages: 1_000_000, Partitions: 12},
 		prepare: func(ctx context.Context) error {
-			return build(ctx, "go", "build", "-C", "..", "-o", "bench/"+harborCommand, "./cmd/harbor")
+			return errors.Join(
+				build(ctx, "go", "build", "-C", "..", "-o", "bench/"+harborCommand, "./cmd/harbor"),
+				build(ctx, "go", "build", "-o", loopCommand, "./lineloop"))
 		},
 		contenders: append(kcat, contender{name: "harbor-cli", about: "the harbor command", outside: ours.run, untracked: true}),
 		targets:    []target{{of: "harbor-cli", against: kcat, ratio: 1}, {of: "harbor-cli", against: kcat, cost: cpuCost}},

@@ -101,7 +101,7 @@ func (c *dlqListCmd) causes(ctx context.Context, con *console.Console, r *redriv
 		groups, hidden = groups[:mostGroupsShown], groups[mostGroupsShown:]
 	}
 	err = list(con, c.JSON, groups, "No letters wait.", "COUNT|KIND|FIRST|LAST|EXAMPLE|ERROR", func(g *errorgroup.Group) []any {
-		return []any{g.Count, cmp.Or(g.Kind, "-"), stamp(g.First), stamp(g.Last), position{g.Partition, g.Offset}, g.Error}
+		return []any{g.Count, cmp.Or(g.Kind, "-"), timeText(g.First), timeText(g.Last), position{g.Partition, g.Offset}, g.Error}
 	})
 	letters := int64(0)
 	for _, g := range hidden {
@@ -176,11 +176,11 @@ func describe(con *console.Console, letter lines.Line) {
 	others := letter.Headers
 	if valid {
 		others = trail.Strip(others)
-		field("Source", "%s %v, written %s", t.Topic, position{t.Partition, t.Offset}, stamp(t.Timestamp))
+		field("Source", "%s %v, written %s", t.Topic, position{t.Partition, t.Offset}, timeText(t.Timestamp))
 		field("Group", "%s", t.Group)
-		field("Failed", "on %s, first at %s, given up at %s", counted(max(t.Count, 0), "level"), stamp(t.FirstFailure), stamp(t.DeadLetteredAt))
+		field("Failed", "on %s, first at %s, given up at %s", counted(max(t.Count, 0), "level"), timeText(t.FirstFailure), timeText(t.DeadLetteredAt))
 		if t.RedrivenFrom != "" {
-			field("Redriven", "before, at %s, and failed again", stamp(t.RedrivenAt))
+			field("Redriven", "before, at %s, and failed again", timeText(t.RedrivenAt))
 		}
 		field("Error", "%s: %s", cmp.Or(t.Kind, "unknown"), t.Error)
 	} else {

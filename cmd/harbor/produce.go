@@ -5,17 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
-	"slices"
 	"strings"
-
-	"golang.org/x/sync/semaphore"
+	"sync"
 
 	"github.com/fxharbor/harbor/cmd/harbor/internal/console"
 	"github.com/fxharbor/harbor/cmd/harbor/internal/lines"
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
-	"github.com/fxharbor/harbor/producer"
+	"github.com/fxharbor/harbor/internal/clusters"
+	"github.com/fxharbor/harbor/internal/stamp"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -29,15 +29,6 @@ type produceCmd struct {
 	Create   bool     `help:"Create the topic if it is missing, as HARBOR_CREATE_TOPICS=all does."`
 	connection
 }
-
-// These bound a batch, and what is read ahead of it.
-const (
-	mostInFlight      = 10_000
-	mostBytesInFlight = int64(8 * config.MiB)
-)
-
-// weight lets a record that is larger than the bound go alone.
-func weight(r *record.Record) int64 { return min(int64(r.Size()), mostBytesInFlight) }
 
 func (c *produceCmd) Validate() error {
 	for _, header := range c.Header {
@@ -72,19 +63,13 @@ func (c *produceCmd) Run(ctx context.Context, con *console.Console) error {
 	if err != nil {
 		return fmt.Errorf("%w (nothing was sent)", err)
 	}
-	p, err := producer.New(producer.Options{Config: s.config, Driver: s.driver})
-	if err != nil {
-		return err
-	}
-	defer s.release(p)
-
 	progress := &console.Progress{}
 	if console.IsTerminal(input) {
 		con.Notef("Type one JSON value a line, and end with Ctrl-D.")
 	} else {
 		progress = con.Progress("sending")
 	}
-	sent, err := send(ctx, p, reader, input, func(sent int64) { progress.Set(sent, total) })
+	sent, err := s.send(ctx, reader.All(input), func(sent int64) { progress.Set(sent, total) })
 	progress.Close()
 	if err != nil {
 		return fmt.Errorf("%w (%s had been sent)", err, counted(sent, "record"))
@@ -150,77 +135,69 @@ func rehearse(ctx context.Context, reader *lines.Reader, input io.Reader) (recor
 	return records, err
 }
 
-// send reads ahead while the broker answers, and sends at once whatever has been read.
-func send(ctx context.Context, p *producer.Producer, reader *lines.Reader, input io.Reader, progress func(int64)) (sent int64, _ error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	entries := make(chan lines.Entry, mostInFlight)
-	room := semaphore.NewWeighted(mostBytesInFlight)
-	var wrongLine error
-	go func() {
-		defer close(entries)
-		for entry, err := range reader.All(input) {
-			if wrongLine = err; err != nil {
+// send queues each record as soon as it is read, and stops reading at the first failure.
+func (s *session) send(ctx context.Context, entries iter.Seq2[lines.Entry, error], progress func(int64)) (sent int64, _ error) {
+	out, err := s.driver.Producer(s.client, driver.ProducerOptions{Producer: s.config.Producer})
+	if err != nil {
+		return 0, err
+	}
+	whole := context.WithoutCancel(ctx)
+	ctx, stop := context.WithCancelCause(ctx)
+	answers := &tally{progress: progress, stop: stop}
+	go func() { // Nothing can interrupt a read.
+		defer stop(io.EOF)
+		for entry, err := range entries {
+			if err != nil || ctx.Err() != nil {
+				stop(err)
 				return
 			}
-			if wrongLine = room.Acquire(ctx, weight(&entry.Record)); wrongLine != nil {
-				return
-			}
-			select {
-			case entries <- entry:
-			case <-ctx.Done():
-				wrongLine = ctx.Err()
-				return
-			}
+			stamp.Add(&entry.Record, s.config.Service, "", "")
+			out.Produce(whole, &entry.Record, func(err error) { answers.count(entry.Line, err) })
 		}
 	}()
-	var batch []lines.Entry
-	var records []record.Record
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case first, more := <-entries:
-			if !more {
-				return sent, wrongLine
-			}
-			batch = append(batch[:0], first)
-			for range len(entries) {
-				batch = append(batch, <-entries)
-			}
-			records = records[:0]
-			var held int64
-			for i := range batch {
-				records, held = append(records, batch[i].Record), held+weight(&batch[i].Record)
-			}
-			// An interrupt waits for this batch, so that the count is true.
-			acknowledged, err := sendBatch(context.WithoutCancel(ctx), p, batch, records)
-			if sent += acknowledged; err != nil {
-				return sent, err
-			}
-			room.Release(held)
-			clear(batch)
-			clear(records)
-			progress(sent)
-		}
+	<-ctx.Done()
+	_ = out.Close(whole)                                                          // Even an interrupt waits for each record's answer, so that the count is true.
+	if sent, err = answers.result(); err == nil && context.Cause(ctx) != io.EOF { //nolint:errorlint // Only the bare one is the end.
+		err = context.Cause(ctx)
 	}
-	return sent, ctx.Err()
+	return sent, err
 }
 
-func sendBatch(ctx context.Context, p *producer.Producer, batch []lines.Entry, records []record.Record) (acknowledged int64, _ error) {
-	err := p.SendRecords(ctx, "", records...)
-	if err == nil {
-		return int64(len(batch)), nil
+// A tally counts the broker's answers.
+type tally struct {
+	progress func(int64)
+	stop     context.CancelCauseFunc
+
+	mu           sync.Mutex
+	sent, failed int64
+	first, last  int // The first line that failed, and the last that was tried.
+	cause        error
+}
+
+func (t *tally) count(line int, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if errors.Is(err, driver.ErrClosed) {
+		return // It was read after the stop.
 	}
-	each, ok := errors.AsType[*producer.BatchError](err)
-	if !ok {
-		return 0, fmt.Errorf("from line %d on: %w", batch[0].Line, err)
-	}
-	for _, err := range each.Errs {
-		if err == nil {
-			acknowledged++
+	if t.last = max(t.last, line); err == nil {
+		if t.sent++; t.sent%1000 == 0 {
+			t.progress(t.sent)
 		}
+		return
 	}
-	first := slices.IndexFunc(each.Errs, func(err error) bool { return err != nil })
-	return acknowledged, fmt.Errorf("line %d: %w; lines up to %d were tried, and the broker did not acknowledge %d of them",
-		batch[first].Line, each.Errs[first], batch[len(batch)-1].Line, int64(len(batch))-acknowledged)
+	if t.failed++; t.cause == nil || line < t.first {
+		t.first, t.cause = line, err
+	}
+	t.stop(err)
+}
+
+func (t *tally) result() (sent int64, _ error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.cause == nil {
+		return t.sent, nil
+	}
+	return t.sent, fmt.Errorf("line %d: %w; %s. Lines up to %d were tried, and the broker did not acknowledge %d of them",
+		t.first, t.cause, clusters.Cure(t.cause), t.last, t.failed)
 }
