@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,8 +126,8 @@ func rehearse(ctx context.Context, reader *lines.Reader, input io.Reader) (recor
 	if err != nil {
 		return 0, err
 	}
-	for _, err := range reader.All(input) {
-		if err := errors.Join(err, ctx.Err()); err != nil {
+	for _, err := range reader.Skim(input) {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return 0, err
 		}
 		records++
@@ -136,7 +137,7 @@ func rehearse(ctx context.Context, reader *lines.Reader, input io.Reader) (recor
 }
 
 // send queues each record as soon as it is read, and stops reading at the first failure.
-func (s *session) send(ctx context.Context, entries iter.Seq2[lines.Entry, error], progress func(int64)) (sent int64, _ error) {
+func (s *session) send(ctx context.Context, entries iter.Seq2[*lines.Entry, error], progress func(int64)) (sent int64, _ error) {
 	out, err := s.driver.Producer(s.client, driver.ProducerOptions{Producer: s.config.Producer})
 	if err != nil {
 		return 0, err

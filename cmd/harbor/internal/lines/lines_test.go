@@ -79,7 +79,7 @@ func TestHeadersAsAnObjectKeepTheirOrderAndAnyValue(t *testing.T) {
 	t.Parallel()
 	const line = `{ "headers" : { "b" : "" , "\u0061":{"x":[{},"}",":"]}, "b":null, "":"\n,", "n": 1.0 }, "value":{"k":[{"id":1}], "id" : "o-1"} }`
 	want := record.Headers{{Key: "b", Value: []byte{}}, {Key: "a", Value: []byte(`{"x":[{},"}",":"]}`)}, {Key: "b"}, {Value: []byte("\n,")}, {Key: "n", Value: []byte("1.0")}}
-	var got lines.Entry
+	var got *lines.Entry
 	var err error
 	for got, err = range (&lines.Reader{Format: lines.Auto, KeyField: "id", Finish: func(*record.Record) error { return nil }}).All(strings.NewReader(line)) {
 	}

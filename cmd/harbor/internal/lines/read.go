@@ -71,15 +71,28 @@ type Entry struct {
 }
 
 // All yields r's records, and ends after the first error, which names its line.
-func (d *Reader) All(r io.Reader) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
+func (d *Reader) All(r io.Reader) iter.Seq2[*Entry, error] {
+	return d.entries(r, func(value []byte) *Entry { return &Entry{Record: record.Record{Value: bytes.Clone(value)}} })
+}
+
+// Skim is All, but faster, as each entry lasts only until the next.
+func (d *Reader) Skim(r io.Reader) iter.Seq2[*Entry, error] {
+	entry := new(Entry)
+	return d.entries(r, func(value []byte) *Entry {
+		entry.Record = record.Record{Value: value}
+		return entry
+	})
+}
+
+func (d *Reader) entries(r io.Reader, hold func(value []byte) *Entry) iter.Seq2[*Entry, error] {
+	return func(yield func(*Entry, error) bool) {
 		for input := newValues(r); ; {
 			value, line, err := input.next()
 			if errors.Is(err, io.EOF) {
 				return
 			}
-			entry := Entry{record.Record{Partition: record.AnyPartition, Value: value}, line}
-			if err == nil {
+			entry := hold(value)
+			if entry.Partition, entry.Line = record.AnyPartition, line; err == nil {
 				err = d.fill(&entry.Record)
 			}
 			if err != nil {

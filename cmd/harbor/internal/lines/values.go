@@ -29,6 +29,7 @@ type values struct {
 }
 
 func newValues(r io.Reader) *values {
+	r = bufio.NewReaderSize(r, 64<<10) // The transformer asks for 4 KiB at a time.
 	v := &values{scanner: bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}
 	v.scanner.Buffer(make([]byte, 64<<10), longestValue)
 	v.scanner.Split(splitLines)
@@ -94,7 +95,7 @@ func (v *values) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// next returns a value and its first line, or io.EOF.
+// next returns a value and its first line, or io.EOF. The value is valid until the next call.
 func (v *values) next() (value json.RawMessage, line int, err error) {
 	v.size = 0
 	text, err := v.nextLine()
@@ -102,7 +103,7 @@ func (v *values) next() (value json.RawMessage, line int, err error) {
 		return nil, v.line, err
 	}
 	if isJSON(text) {
-		return bytes.Clone(text), v.line, nil
+		return text, v.line, nil
 	}
 	v.first = v.line
 	v.feed(text)
