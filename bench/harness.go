@@ -29,7 +29,7 @@ type results map[string][]trial.Result
 // runJob returns the rounds of the contenders that passed them all, and why each other one failed.
 func (h *harness) runJob(ctx context.Context, j job) (results, map[string]error) {
 	all, failed := results{}, map[string]error{}
-	ownTopics := j.senders > 0 || j.pace > 0 // These write as they go.
+	ownTopics := j.senders > 0 || j.live() // These write as they go.
 	var err error
 	if j.prepare != nil {
 		err = j.prepare(ctx)
@@ -142,8 +142,8 @@ func (h *harness) runTrial(ctx context.Context, j job, c contender, round int, t
 	}
 
 	warm, sent := make(chan struct{}), make(chan error, 1)
-	if j.pace > 0 {
-		go func() { sent <- sendPaced(ctx, j, topic, warm) }()
+	if j.live() {
+		go func() { sent <- sendLive(ctx, j, topic, warm) }()
 	} else {
 		sent <- nil
 	}
@@ -181,23 +181,26 @@ func (j job) patience() time.Duration {
 	return 90*time.Second + j.cap + time.Duration(j.workload.Messages)*each
 }
 
-// sendPaced sends one untimed message to each partition, waits until the contender has handled
-// them and so is fetching everywhere, then sends the rest at the job's pace.
-func sendPaced(ctx context.Context, j job, topic *broker.Topic, warm <-chan struct{}) error {
-	ticker := time.NewTicker(j.pace)
-	defer ticker.Stop()
+// live reports whether the job's messages are written while the contender runs. With many listeners
+// the clock waits for all to join, and a filled topic would let the early ones fetch all of it untimed.
+func (j job) live() bool { return j.pace > 0 || j.workload.Listeners > 0 }
+
+// sendLive sends one message to each partition, waits until the contender has handled them and so
+// is fetching everywhere, then sends the rest at the job's pace, or at once.
+func sendLive(ctx context.Context, j job, topic *broker.Topic, warm <-chan struct{}) error {
+	var ticks <-chan time.Time
 	for order := range j.workload.Orders() {
 		if order.Seq == j.workload.Partitions {
 			select {
 			case <-warm:
-				ticker.Reset(j.pace)
+				ticks = time.Tick(j.pace) // Nil if there is no pace.
 			case <-ctx.Done():
 				return ctx.Err()
 			}
 		}
-		if order.Seq >= j.workload.Partitions {
+		if ticks != nil {
 			select {
-			case <-ticker.C:
+			case <-ticks:
 			case <-ctx.Done():
 				return ctx.Err()
 			}

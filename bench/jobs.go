@@ -18,7 +18,7 @@ import (
 )
 
 // A job is one table of the report. Its topic is filled before the contenders start, unless it
-// has a pace or senders.
+// has a pace, senders or many listeners.
 type job struct {
 	name, title string
 	workload    workload.Workload
