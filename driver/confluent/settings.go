@@ -142,8 +142,9 @@ func consumerSettings(o driver.ConsumerOptions) (kafka.ConfigMap, error) {
 		"fetch.error.backoff.ms":     100,
 		"queued.max.messages.kbytes": int(min(max(o.Memory/2>>10, 1), 1<<20)),
 		"queued.min.messages":        int(min(max(o.Memory/2/recordOverhead, 1), 1_000_000)),
-		// A client wakes this often while its queue is full. At 1 ms, a hundred of them take a core.
-		"fetch.queue.backoff.ms": 5,
+		// A client wakes this often while its queue is full, and at 1 ms a hundred of them take a core.
+		// A small share of the memory means many clients.
+		"fetch.queue.backoff.ms": int(min(max(3<<20/max(o.Memory, 1), 3), 20)),
 	}
 	if o.InstanceID != "" {
 		s["group.instance.id"] = o.InstanceID
