@@ -77,7 +77,6 @@ type Engine struct {
 	clusters *clusters.Set
 	memory   budget
 	hops     hopProducers
-	outputs  sync.Map    // From an output to its number of partitions.
 	log      *zap.Logger // Sampled, so that an outage does not flood it.
 	epoch    time.Time
 

@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"go.uber.org/zap"
 
@@ -13,37 +12,27 @@ import (
 	"github.com/fxharbor/harbor/record"
 )
 
-// An output is a topic that a route's Sends go to.
-type output struct{ cluster, topic string }
-
-// checkSend backs [pipeline.Route.CheckSend]. A client would take up to its send timeout to say the same.
-func (e *Engine) checkSend(ctx context.Context, cluster string, r *record.Record) error {
-	if size, limit := r.Size(), int(e.opts.Config.Producer.MaxRecordSize); size > limit {
-		return fmt.Errorf("%w: %d bytes are over the limit of %d; send less, or raise HARBOR_MAX_RECORD_SIZE", driver.ErrTooLarge, size, limit)
-	}
-	known, _ := e.outputs.Load(output{cluster, r.Topic})
-	if count, _ := known.(int32); count > max(r.Partition, 0) {
-		return nil
+// checkSend backs [pipeline.Route.CheckSend].
+func (e *Engine) checkSend(ctx context.Context, route *route, r *record.Record) error {
+	if err := clusters.CheckSize(r, e.opts.Config.Producer.MaxRecordSize); err != nil || route.outputs.Has(r) {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
-	topic, err := e.clusters.Require(ctx, cluster, r.Topic)
-	if errors.Is(err, driver.ErrUnknownTopic) || errors.Is(err, driver.ErrDenied) {
+	topic, err := e.clusters.Require(ctx, route.Tag.Cluster, r.Topic)
+	if refuses(err) {
 		return err
 	} else if err != nil {
 		return codec.Unavailable(err)
 	}
-	e.outputs.Store(output{cluster, r.Topic}, topic.Partitions)
-	if r.Partition >= topic.Partitions {
-		return fmt.Errorf("topic %q has no partition %d; it has %d, counted from 0", r.Topic, r.Partition, topic.Partitions)
-	}
-	return nil
+	route.outputs.Note(r.Topic, topic.Partitions)
+	return route.outputs.CheckPartition(r)
 }
 
 // giveUp reports whether a failed send is the reply that goes with a dead letter. The letter keeps
 // the request, and its caller has a deadline, so no partition waits for it.
 func (m *member) giveUp(j *job, r *record.Record, err error) bool {
-	m.engine.outputs.Delete(output{m.tag.Cluster, r.Topic})
+	m.routes[j.Kind].outputs.Forget(r.Topic)
 	if j.Item.hop() == "" || !j.Item.isReply(r) {
 		return false
 	}

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/fxharbor/harbor/codec"
+	"github.com/fxharbor/harbor/internal/clusters"
 	"github.com/fxharbor/harbor/internal/outcome"
 	"github.com/fxharbor/harbor/internal/pipeline"
 	"github.com/fxharbor/harbor/internal/scope"
@@ -22,10 +23,11 @@ import (
 // A route is one handler with the stages that lead to it.
 type route struct {
 	pipeline.Route
-	where  string
-	ladder outcome.Ladder
-	run    pipeline.Stage
-	counts Counts
+	where   string
+	ladder  outcome.Ladder
+	run     pipeline.Stage
+	counts  Counts
+	outputs clusters.Outputs
 }
 
 // newRoute returns a route even with an error, so that the checks across routes can go on.
@@ -39,7 +41,7 @@ func (e *Engine) newRoute(b pipeline.Binding, name string, tag tags.Tag) (*route
 		counts: Counts{Retried: map[int]int64{}},
 		ladder: outcome.Ladder{Delays: tag.Retry, Attempts: tag.Attempts, Backoff: tag.Backoff, Block: tag.Block},
 	}
-	r.CheckSend = func(ctx context.Context, rec *record.Record) error { return e.checkSend(ctx, tag.Cluster, rec) }
+	r.CheckSend = func(ctx context.Context, rec *record.Record) error { return e.checkSend(ctx, r, rec) }
 	_, unknownCluster := e.clusters.Client(tag.Cluster)
 	middleware, unknownMiddleware := e.middlewareFor(tag)
 	handler, unfit := pipeline.Open(listener.Use(b.Seal(), middleware...)).Build(&r.Route)

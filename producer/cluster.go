@@ -2,7 +2,6 @@ package producer
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
 	"github.com/fxharbor/harbor/driver"
@@ -12,16 +11,10 @@ import (
 // A backend is where records go: Kafka, or a [Recorder]'s memory.
 type backend interface {
 	check(cluster string) error
-	admin(cluster string) (admin, error)
+	admin(cluster string) (clusters.Catalog, error)
 	producer(cluster string, o driver.ProducerOptions) (driver.Producer, error)
 	transactor(cluster string, o driver.TransactorOptions) (driver.Transactor, error)
 	Close(ctx context.Context) error
-}
-
-// admin is the part of [driver.Admin] that sending needs.
-type admin interface {
-	Topics(ctx context.Context, names ...string) (map[string]driver.Topic, error)
-	Create(ctx context.Context, topics ...driver.NewTopic) error
 }
 
 type kafka struct{ *clusters.Set }
@@ -31,7 +24,7 @@ func (k kafka) check(cluster string) error {
 	return err
 }
 
-func (k kafka) admin(cluster string) (admin, error) { return k.Admin(cluster) }
+func (k kafka) admin(cluster string) (clusters.Catalog, error) { return k.Admin(cluster) }
 
 func (k kafka) producer(cluster string, o driver.ProducerOptions) (driver.Producer, error) {
 	client, err := k.Client(cluster)
@@ -56,9 +49,9 @@ type cluster struct {
 	acked, unacked clusters.Producer
 	transactors    *transactors
 
-	partitions sync.Map      // Topic to its int32 count, once it has been seen.
-	asking     chan struct{} // Full while a send asks about a topic, so that a burst asks once.
-	silence    atomic.Pointer[silence]
+	outputs clusters.Outputs
+	asking  chan struct{} // Full while a send asks about a topic, so that a burst asks once.
+	silence atomic.Pointer[silence]
 }
 
 func (p *Producer) cluster(name string) (*cluster, error) {

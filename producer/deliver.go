@@ -71,7 +71,7 @@ func (d delivery) produce(ctx context.Context, r *record.Record, done func(error
 			return
 		}
 		if errors.Is(err, ErrUnknownTopic) {
-			d.cluster.partitions.Delete(topic)
+			d.cluster.outputs.Forget(topic)
 		}
 		done(sendFailure(topic, ErrUnknownOutcome, withFix(err)))
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/fxharbor/harbor/codec"
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/internal/clusters"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -87,8 +88,8 @@ type memory struct {
 	err     error
 }
 
-func (m *memory) check(string) error          { return nil }
-func (m *memory) admin(string) (admin, error) { return m, nil }
+func (m *memory) check(string) error                     { return nil }
+func (m *memory) admin(string) (clusters.Catalog, error) { return m, nil }
 
 func (m *memory) producer(string, driver.ProducerOptions) (driver.Producer, error) { return m, nil }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fxharbor/harbor/internal/clusters"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -82,7 +83,7 @@ func (p *Producer) Forward(ctx context.Context, cluster string, records []record
 		r := &records[i]
 		err := clusterErr
 		if err == nil {
-			err = c.checkSize(r)
+			err = clusters.CheckSize(r, p.config.Producer.MaxRecordSize)
 		}
 		if err == nil {
 			if err = absent[r.TopicPartition()]; err == nil {

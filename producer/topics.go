@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/fxharbor/harbor/config"
-	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/internal/clusters"
 	"github.com/fxharbor/harbor/internal/scope"
 	"github.com/fxharbor/harbor/internal/topicrules"
 	"github.com/fxharbor/harbor/record"
@@ -66,41 +65,24 @@ func (c *cluster) learn(ctx context.Context, topics ...string) (missing []string
 	if err != nil {
 		return nil, err
 	}
-	lookUp := func() error {
-		found, err := admin.Topics(ctx, topics...)
-		missing = slices.DeleteFunc(slices.Clone(topics), func(name string) bool {
-			topic, ok := found[name]
-			if ok {
-				c.partitions.Store(name, topic.Partitions)
-			}
-			return ok
-		})
-		return err
-	}
-	if err = lookUp(); err == nil && len(missing) > 0 && c.p.config.CreateTopics == config.CreateAll {
-		var create []driver.NewTopic
-		for _, name := range missing {
-			create = append(create, driver.NewTopic{Name: name})
-		}
-		if err = admin.Create(ctx, create...); err == nil {
-			err = lookUp()
-		}
-	}
+	found, missing, err := clusters.LookUp(ctx, admin, c.p.config.CreateTopics, topics...)
 	if err != nil {
 		silence := c.silent(err)
 		c.silence.Store(silence)
 		return nil, silence
 	}
+	for name, topic := range found {
+		c.outputs.Note(name, topic.Partitions)
+	}
 	c.silence.Store(nil)
 	return missing, nil
 }
 
-// admit refuses records that the broker would, since a client says so late and leaves the
-// outcome in doubt. For kept records, a cluster that does not answer is no reason to.
+// admit refuses records that the broker would. For kept records, a cluster that does not answer is no reason to.
 func (c *cluster) admit(ctx context.Context, records []record.Record, kept bool) error {
 	for i := range records {
 		r := &records[i]
-		err := c.checkSize(r)
+		err := clusters.CheckSize(r, c.p.config.Producer.MaxRecordSize)
 		if err == nil {
 			err = c.checkTopic(ctx, r, kept)
 		}
@@ -114,19 +96,11 @@ func (c *cluster) admit(ctx context.Context, records []record.Record, kept bool)
 	return nil
 }
 
-func (c *cluster) checkSize(r *record.Record) error {
-	if size, limit := r.Size(), int(c.p.config.Producer.MaxRecordSize); size > limit {
-		return fmt.Errorf("%w: %d bytes are over the limit of %d; send less, or raise HARBOR_MAX_RECORD_SIZE and the topic's max.message.bytes",
-			ErrTooLarge, size, limit)
-	}
-	return nil
-}
-
 func (c *cluster) checkTopic(ctx context.Context, r *record.Record, kept bool) error {
 	if r.Partition < record.AnyPartition {
 		return fmt.Errorf("partition %d is negative; partitions count from 0", r.Partition)
 	}
-	if c.partitionCount(r.Topic) > max(r.Partition, 0) {
+	if c.outputs.Has(r) {
 		return nil
 	}
 	if err := topicrules.Check(r.Topic); err != nil {
@@ -140,13 +114,6 @@ func (c *cluster) checkTopic(ctx context.Context, r *record.Record, kept bool) e
 	return c.ask(ctx, r)
 }
 
-// partitionCount is 0 for a topic that has not been seen.
-func (c *cluster) partitionCount(topic string) int32 {
-	known, _ := c.partitions.Load(topic)
-	count, _ := known.(int32)
-	return count
-}
-
 func (c *cluster) ask(ctx context.Context, r *record.Record) error {
 	select {
 	case c.asking <- struct{}{}:
@@ -154,19 +121,17 @@ func (c *cluster) ask(ctx context.Context, r *record.Record) error {
 	case <-ctx.Done():
 		return c.silent(context.Cause(ctx))
 	}
-	if c.partitionCount(r.Topic) > max(r.Partition, 0) {
+	if c.outputs.Has(r) {
 		return nil
 	}
 	missing, err := c.learn(ctx, r.Topic)
-	switch count := c.partitionCount(r.Topic); {
+	switch {
 	case err != nil:
 		return err
 	case len(missing) > 0:
 		return withFix(ErrUnknownTopic)
-	case r.Partition >= count:
-		return fmt.Errorf("there is no partition %d; the topic has %d, counted from 0", r.Partition, count)
 	}
-	return nil
+	return c.outputs.CheckPartition(r)
 }
 
 func (c *cluster) askBriefly(ctx context.Context, r *record.Record) error {

@@ -20,15 +20,12 @@ import (
 const leaveTimeout = 5 * time.Second
 
 type consumer struct {
-	client  *client
+	intake
 	options driver.ConsumerOptions
-	sizer   *sizer
-	fetches *fetchWatch
 
 	// Only the polling goroutine uses these.
 	owned   map[record.TopicPartition]*partition
 	resumed map[record.TopicPartition]time.Time // When each became readable, until a fetch is known to cover it.
-	polled  polled
 
 	departures atomic.Int64  // Counts the times that partitions left the member.
 	closing    chan struct{} // Frees franz-go's callbacks from waiting for a Poll.
@@ -51,13 +48,12 @@ func (f *franz) Consumer(cl driver.Client, o driver.ConsumerOptions) (driver.Con
 	}
 	c := &consumer{
 		options: o,
-		sizer:   newSizer(o),
-		fetches: &fetchWatch{brokers: map[int32]fetchState{}},
+		intake:  newIntake(o),
 		owned:   map[record.TopicPartition]*partition{},
 		resumed: map[record.TopicPartition]time.Time{},
 		closing: make(chan struct{}),
 	}
-	opts = append(opts, reading(c.sizer)...)
+	opts = append(opts, c.settings()...)
 	opts = append(opts,
 		kgo.ConsumerGroup(o.Group),
 		kgo.SessionTimeout(o.SessionTimeout),
@@ -70,7 +66,7 @@ func (f *franz) Consumer(cl driver.Client, o driver.ConsumerOptions) (driver.Con
 		// Offset 0 saves asking where a partition starts. If it is gone, the reset finds the start.
 		kgo.ConsumeStartOffset(kgo.NewOffset().At(0)),
 		kgo.FetchMaxWait(max(o.FetchWait, 10*time.Millisecond)), // franz-go's least.
-		kgo.WithHooks(c.fetches, connectHook(c.onConnect), groupErrorHook(c.onGroupError)),
+		kgo.WithHooks(connectHook(c.onConnect), groupErrorHook(c.onGroupError)),
 	)
 	if !f.hasOption("HeartbeatInterval") {
 		// A member hears of a rebalance only at its next heartbeat.
@@ -130,9 +126,9 @@ func (c *consumer) Poll(ctx context.Context) ([]driver.Fetch, error) {
 		if err := c.takeTrouble(); err != nil || ctx.Err() != nil {
 			return nil, err
 		}
-		c.resize()
+		c.resize(len(c.owned))
 		err := c.gather(c.await(ctx))
-		c.resize()
+		c.resize(len(c.owned))
 		c.hurryResumed()
 		if err != nil || len(c.polled.fetches) > 0 {
 			return c.polled.fetches, err
@@ -189,12 +185,6 @@ func (c *consumer) gather(fetches kgo.Fetches) (first error) {
 		return nil // The next turn reports that instead.
 	}
 	return first
-}
-
-func (c *consumer) resize() {
-	if brokers := c.fetches.count(); c.sizer.learn(brokers) {
-		c.client.UpdateFetchMaxBytes(c.sizer.limits(brokers, len(c.owned)))
-	}
 }
 
 // wake ends the running Poll's wait. The caller holds mu.

@@ -15,19 +15,12 @@ import (
 const readerWait = 100 * time.Millisecond
 
 type reader struct {
-	client     *client
-	sizer      *sizer
-	fetches    *fetchWatch
+	intake
 	partitions int
-	polled     polled
 }
 
 func (f *franz) Reader(cl driver.Client, o driver.ReaderOptions) (driver.Reader, error) {
-	r := &reader{
-		sizer:      newSizer(driver.ConsumerOptions{Memory: o.Memory}),
-		fetches:    &fetchWatch{brokers: map[int32]fetchState{}},
-		partitions: len(o.From),
-	}
+	r := &reader{newIntake(driver.ConsumerOptions{Memory: o.Memory}), len(o.From)}
 	from := map[string]map[int32]kgo.Offset{}
 	for tp, offset := range o.From {
 		if from[tp.Topic] == nil {
@@ -35,27 +28,12 @@ func (f *franz) Reader(cl driver.Client, o driver.ReaderOptions) (driver.Reader,
 		}
 		from[tp.Topic][tp.Partition] = kgo.NewOffset().At(max(offset, 0))
 	}
-	opts := append(reading(r.sizer), kgo.ConsumePartitions(from), kgo.FetchMaxWait(readerWait), kgo.WithHooks(r.fetches))
+	opts := append(r.settings(), kgo.ConsumePartitions(from), kgo.FetchMaxWait(readerWait))
 	var err error
 	if r.client, err = f.open(cl, opts...); err != nil {
 		return nil, err
 	}
 	return r, nil
-}
-
-// reading returns the options that consumers and readers share.
-func reading(s *sizer) []kgo.Opt {
-	total, each := s.limits(1, sharers)
-	return []kgo.Opt{
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.KeepControlRecords(), // They move Fetch.Next past the end of a transaction.
-		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
-		kgo.FetchMaxBytes(total),
-		kgo.FetchMaxPartitionBytes(each),
-		kgo.BrokerMaxReadBytes(maxWireBytes),
-		kgo.WithPools(&buffers),
-		kgo.WithHooks(s),
-	}
 }
 
 func (r *reader) Poll(ctx context.Context) (_ []driver.Fetch, first error) {
@@ -64,9 +42,9 @@ func (r *reader) Poll(ctx context.Context) (_ []driver.Fetch, first error) {
 	}
 	r.polled.reset()
 	for ctx.Err() == nil && first == nil && len(r.polled.fetches) == 0 {
-		r.resize()
+		r.resize(r.partitions)
 		fetches := r.client.PollFetches(ctx)
-		r.resize()
+		r.resize(r.partitions)
 		r.polled.reserve(fetches.NumRecords())
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 			tp := at(p.Topic, p.Partition)
@@ -82,12 +60,6 @@ func (r *reader) Poll(ctx context.Context) (_ []driver.Fetch, first error) {
 		})
 	}
 	return r.polled.fetches, first
-}
-
-func (r *reader) resize() {
-	if brokers := r.fetches.count(); r.sizer.learn(brokers) {
-		r.client.UpdateFetchMaxBytes(r.sizer.limits(brokers, r.partitions))
-	}
 }
 
 func (r *reader) Close(ctx context.Context) error {
