@@ -58,7 +58,7 @@ type hopProducers struct {
 func hopSettings(user config.Producer, compression config.Compression) config.Producer {
 	return config.Producer{
 		Compression: compression, Partitioner: user.Partitioner, Timeout: user.Timeout,
-		MaxRecordSize: max(user.MaxRecordSize, 95*config.MiB),
+		MaxRecordSize: max(user.MaxRecordSize, clusters.LargestRecord),
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/internal/clusters"
 	"github.com/fxharbor/harbor/internal/outcome"
 	"github.com/fxharbor/harbor/record"
 )
@@ -114,7 +115,7 @@ func (m *member) report(doing string, err error) (fatal bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if errors.Is(err, driver.ErrFenced) {
-		err = fmt.Errorf("%w; give each running instance its own HARBOR_INSTANCE", err)
+		err = fmt.Errorf("%w; %s", err, clusters.Cure(driver.ErrFenced))
 	} else if !errors.Is(err, driver.ErrFatal) {
 		m.troubled(doing, err)
 		return false

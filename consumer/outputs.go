@@ -20,7 +20,7 @@ func (e *Engine) checkSend(ctx context.Context, route *route, r *record.Record) 
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	topic, err := e.clusters.Require(ctx, route.Tag.Cluster, r.Topic)
-	if refuses(err) {
+	if errors.Is(err, driver.ErrUnknownTopic) || errors.Is(err, driver.ErrDenied) {
 		return err
 	} else if err != nil {
 		return codec.Unavailable(err)
@@ -39,9 +39,4 @@ func (m *member) giveUp(j *job, r *record.Record, err error) bool {
 	m.log(zap.WarnLevel, "a caller was not told of its request's failure", zap.Stringer("request", j.Item.Origin()),
 		zap.String("to", r.Topic), zap.Error(err), zap.String("fix", clusters.Cure(err)))
 	return true
-}
-
-// refuses tells the broker's verdict on a record from an outage.
-func refuses(err error) bool {
-	return errors.Is(err, driver.ErrDenied) || errors.Is(err, driver.ErrUnknownTopic) || errors.Is(err, driver.ErrTooLarge)
 }

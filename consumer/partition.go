@@ -2,6 +2,8 @@ package consumer
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/fxharbor/harbor/consumer/internal/schedule"
@@ -166,8 +168,16 @@ func (m *member) drop(partitions []*partition, revoked event.Revoked) {
 		}
 	}
 	m.reportRevoked(revoked)
+	m.progress(m.engine.now()) // A stop may be waiting for their sends.
 	m.mu.Unlock()
 	m.forget(dropped)
+}
+
+func (m *member) dropAll() {
+	m.mu.Lock()
+	partitions := slices.Collect(maps.Values(m.partitions))
+	m.mu.Unlock()
+	m.drop(partitions, event.Revoked{})
 }
 
 // forget waits for any commit in flight, and then gives back what dropped partitions held.

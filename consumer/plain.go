@@ -70,9 +70,9 @@ func (m plain) landed(j *job, err error) {
 	switch {
 	case p.abandoned:
 		w.Settle(pipeline.Settlement{})
-	case refuses(err) && w.mayHop() && w.isReply(&w.Sends[0]):
+	case err != nil && w.mayHop() && w.isReply(&w.Sends[0]):
 		p.busy++
-		go m.overturn(j, fmt.Errorf("the broker refused its answer: %w", err)) // Its size must not hold a partition.
+		go m.overturn(j, fmt.Errorf("its answer was not delivered: %w", err))
 	case err != nil:
 		m.stall(j, err)
 		if p.unsent = append(p.unsent, j); len(p.unsent) == 1 {

@@ -39,11 +39,9 @@ func (m *member) checkSeek(ctx context.Context, partitions []record.TopicPartiti
 			return fmt.Errorf("cannot start from %s, which it does not read; give a place in one of its own partitions", tp)
 		}
 		if m.routes[0].SeekOnlyNew {
-			committed, err := m.admin.Committed(ctx, m.group, []record.TopicPartition{tp})
-			if err != nil {
-				return fmt.Errorf("cannot read the offsets of group %q: %w", m.group, err)
-			}
-			if anyCommitted(committed) {
+			if committed, err := m.hasCommits(ctx, tp); err != nil {
+				return err
+			} else if committed {
 				continue
 			}
 		}

@@ -58,7 +58,10 @@ func (w *work) hop() string {
 	return w.setback.hop
 }
 
-func (w *work) isReply(r *record.Record) bool { return w.Route.IsReply != nil && w.Route.IsReply(r) }
+// isReply rules out the hop, which keeps its request's headers, even those of a reply.
+func (w *work) isReply(r *record.Record) bool {
+	return w.Route.IsReply != nil && r.Topic != w.hop() && w.Route.IsReply(r)
+}
 
 // mayHop reports whether a job whose send was refused can still be failed. If not, its partition holds.
 func (w *work) mayHop() bool { return w.hop() == "" && !w.Route.Tag.Block }

@@ -15,6 +15,7 @@ import (
 	"github.com/fxharbor/harbor/internal/together"
 	"github.com/fxharbor/harbor/lifecycle"
 	"github.com/fxharbor/harbor/listener"
+	"github.com/fxharbor/harbor/record"
 	"github.com/fxharbor/harbor/tags"
 )
 
@@ -194,12 +195,8 @@ func (m *member) prepare(ctx context.Context, topics map[string]driver.Topic) (e
 	if err != nil || len(sources) == 0 {
 		return err
 	}
-	committed, err := m.admin.Committed(ctx, m.group, partitions)
-	if err != nil {
-		return fmt.Errorf("cannot read the offsets of group %q: %w", m.group, err)
-	}
-	if anyCommitted(committed) {
-		return nil
+	if committed, err := m.hasCommits(ctx, partitions...); err != nil || committed {
+		return err
 	}
 	if m.tag.Start == tags.Committed {
 		return fmt.Errorf("group %q has no commits on %s, and start=committed refuses a new group; check the group's name, or use start=earliest",
@@ -223,13 +220,18 @@ func (m *member) prepare(ctx context.Context, topics map[string]driver.Topic) (e
 	return nil
 }
 
-func anyCommitted(offsets driver.Offsets) bool {
+// hasCommits reports whether the group has committed any of the partitions.
+func (m *member) hasCommits(ctx context.Context, partitions ...record.TopicPartition) (bool, error) {
+	offsets, err := m.admin.Committed(ctx, m.group, partitions)
+	if err != nil {
+		return false, fmt.Errorf("cannot read the offsets of group %q: %w", m.group, err)
+	}
 	for _, offset := range offsets {
 		if offset.At != driver.NoOffset {
-			return true
+			return true, nil
 		}
 	}
-	return false
+	return false, nil
 }
 
 // open makes the member's clients.

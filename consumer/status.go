@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	measureTimeout = 2 * time.Second
-	troubleShown   = 30 * time.Second
+	troubleShown = 30 * time.Second
 	// slowAfter is how long a handler runs before status names it.
 	slowAfter = time.Second
 )

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/fxharbor/harbor/event"
 	"github.com/fxharbor/harbor/internal/together"
 	"github.com/fxharbor/harbor/lifecycle"
 )
@@ -190,10 +188,7 @@ func (s *subscription) busy() (jobs int) {
 
 func (m *member) commitLast() error {
 	err := m.commitAll()
-	m.mu.Lock()
-	partitions := slices.Collect(maps.Values(m.partitions))
-	m.mu.Unlock()
-	m.drop(partitions, event.Revoked{})
+	m.dropAll()
 	if err != nil {
 		return fmt.Errorf("harbor: listener %s: the last commit of group %s failed, so finished messages will be delivered again: %w", m.name, m.group, err)
 	}
@@ -213,8 +208,5 @@ func (m *member) leave() {
 	if err := together.Each(closers, func(shut func(context.Context) error) error { return shut(ctx) }); err != nil {
 		m.engine.opts.Log.Warn("did not leave the group cleanly", zap.String("listener", m.name), zap.String("group", m.group), zap.Error(err))
 	}
-	m.mu.Lock()
-	late := slices.Collect(maps.Values(m.partitions)) // Assigned while it was closing.
-	m.mu.Unlock()
-	m.drop(late, event.Revoked{})
+	m.dropAll() // Those assigned while it was closing.
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,6 +13,7 @@ import (
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/internal/outcome"
 	"github.com/fxharbor/harbor/internal/pipeline"
+	"github.com/fxharbor/harbor/internal/trail"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -66,7 +66,7 @@ func (r *reception) refusal(o outcome.Outcome) []byte {
 	} else if o.Kind == outcome.Validation { // No handler's error has this kind, whatever it wraps.
 		refusal.Message = r.route.Redact(o.Err)
 	}
-	refusal.Message = strings.ToValidUTF8(refusal.Message[:min(len(refusal.Message), maxMessage)], "")
+	refusal.Message = trail.Clip(refusal.Message, maxMessage)
 	text, err := json.Marshal(refusal)
 	if err != nil {
 		refusal.Details = nil

@@ -2,7 +2,7 @@ package health
 
 import (
 	"context"
-	"errors"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/fxharbor/harbor/consumer"
+	"github.com/fxharbor/harbor/internal/together"
 )
 
 var (
@@ -166,25 +167,17 @@ func (m *Monitor) countDeadLetters(ctx context.Context, status consumer.Status) 
 			byCluster[l.Cluster] = append(byCluster[l.Cluster], g.DeadLetters...)
 		}
 	}
-	var (
-		depths   = map[place]int64{}
-		failures []error
-		mu       sync.Mutex
-		counting sync.WaitGroup
-	)
+	var mu sync.Mutex
+	depths := map[place]int64{}
 	// Side by side, or a cluster that is away would use up the others' time.
-	for cluster, topics := range byCluster {
-		counting.Go(func() {
-			slices.Sort(topics)
-			counts, err := m.sources.DeadLetters(ctx, cluster, slices.Compact(topics))
-			mu.Lock()
-			defer mu.Unlock()
-			failures = append(failures, err)
-			for topic, count := range counts {
-				depths[place{cluster, m.topic(topic)}] += count
-			}
-		})
-	}
-	counting.Wait()
-	return depths, errors.Join(failures...)
+	err := together.Each(slices.Collect(maps.Keys(byCluster)), func(cluster string) error {
+		counts, err := m.sources.DeadLetters(ctx, cluster, slices.Compact(slices.Sorted(slices.Values(byCluster[cluster]))))
+		mu.Lock()
+		defer mu.Unlock()
+		for topic, count := range counts {
+			depths[place{cluster, m.topic(topic)}] += count
+		}
+		return err
+	})
+	return depths, err
 }

@@ -13,7 +13,8 @@ import (
 )
 
 // A Message is one decoded, validated record. It is the handler's own, to change or to keep:
-// a retry starts from the original bytes. A literal one works in a unit test.
+// a retry starts from the original bytes. A kept one may keep those, and its call's context, in memory.
+// A literal one works in a unit test.
 type Message[T any] struct {
 	Value   T
 	Key     []byte

@@ -8,6 +8,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,15 +72,12 @@ func New(o Options) (*Producer, error) {
 func assemble(o Options) *Producer {
 	p := &Producer{
 		config:   o.Config.WithDefaults(),
-		log:      o.Log,
+		log:      cmp.Or(o.Log, zap.NewNop()),
 		codecs:   o.Codecs,
 		named:    o.Named,
 		clusters: map[string]*cluster{},
 		declared: map[string]map[string]bool{"": {}},
 		mistakes: map[string]error{},
-	}
-	if p.log == nil {
-		p.log = zap.NewNop()
 	}
 	if p.codecs == nil {
 		p.codecs, _ = codec.NewSet(nil) // Only extra codecs can make it fail.

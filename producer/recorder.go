@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -29,9 +30,7 @@ func NewRecorder() *Recorder { return NewRecorderWith(Options{}) }
 // NewRecorderWith returns a recorder with an app's own settings, codecs or middleware.
 // It does not use the driver.
 func NewRecorderWith(o Options) *Recorder {
-	if o.Config.Service == "" {
-		o.Config.Service = "test"
-	}
+	o.Config.Service = cmp.Or(o.Config.Service, "test")
 	o.Config.Start = config.StartBackground
 	r := &Recorder{Producer: assemble(o), memory: &memory{}}
 	r.Producer.backend = r.memory

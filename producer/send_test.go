@@ -1,6 +1,7 @@
 package producer_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -80,6 +81,9 @@ func TestSendHeaders(t *testing.T) {
 		r, before := producer.NewRecorder(), time.Now().Truncate(time.Millisecond)
 		must(t, producer.For[int](r.Producer, "t").Send(tc.ctx, "", 1, tc.opts...))
 		h := r.Records()[0].Headers
+		if inherited := producer.CorrelationIDFrom(tc.ctx); tc.opts == nil && cmp.Or(inherited, h.Get(record.HeaderMessageID)) != h.Get(record.HeaderCorrelationID) {
+			t.Errorf("CorrelationIDFrom gives %q, and the send has %v", inherited, h)
+		}
 		id := h.Get(record.HeaderMessageID)
 		got := id + " " + h.Get(record.HeaderCorrelationID) + " " + h.Get(record.HeaderCausationID)
 		if uuid.MatchString(id) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/internal/clusters"
 	"github.com/fxharbor/harbor/internal/failover"
 	"github.com/fxharbor/harbor/internal/scan"
 	"github.com/fxharbor/harbor/internal/topicrules"
@@ -26,8 +27,6 @@ const (
 	longestWait = time.Second
 	// pacesPerSecond is how many transactions share a second's letters under a rate.
 	pacesPerSecond = 10
-	// largestRecord is what a hop may write, so that only the target's own limit refuses a letter.
-	largestRecord = 95 * config.MiB
 )
 
 // Run puts back the letters of a dead-letter topic. With an error, the result still counts what has
@@ -113,7 +112,7 @@ func (r *Redriver) prepare(ctx context.Context, box *letterbox, run *run) error 
 
 func (r *Redriver) transactor(box *letterbox) (driver.Transactor, error) {
 	settings := r.clusters.Config.Producer
-	settings.MaxRecordSize = max(settings.MaxRecordSize, largestRecord)
+	settings.MaxRecordSize = max(settings.MaxRecordSize, clusters.LargestRecord)
 	return box.Driver.Transactor(box.Client, driver.TransactorOptions{
 		Producer: settings, ID: topicrules.Ledger(box.topic), TransactionTimeout: failover.TransactionTimeout,
 	})

@@ -83,13 +83,11 @@ func (r *reader) steer(assigned []record.TopicPartition, next int64, join func()
 	if err := r.client.Pause(assigned); err != nil {
 		return err
 	}
-	for _, tp := range assigned {
-		if tp == r.own {
-			defer join()
-			return r.client.Resume(map[record.TopicPartition]int64{tp: next})
-		}
+	if !slices.Contains(assigned, r.own) {
+		return nil
 	}
-	return nil
+	defer join()
+	return r.client.Resume(map[record.TopicPartition]int64{r.own: next})
 }
 
 func (r *reader) deliver(fetches []driver.Fetch, trouble error) (assigned []record.TopicPartition, next int64) {

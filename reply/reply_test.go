@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/fxharbor/harbor/consumer"
 	"github.com/fxharbor/harbor/fxharbor"
 	"github.com/fxharbor/harbor/harbortest"
 	"github.com/fxharbor/harbor/listener"
@@ -100,6 +101,23 @@ func TestARefusedReplyFailsItsRequestAndWedgesNothing(t *testing.T) {
 		r.Broker().RefuseWrites("price.reply")
 		if got := r.PublishRecords(request("price.reply", "1"))[0].Outcome(); got != harbortest.DeadLettered || r.shop.calls.Load() != 2 {
 			r.Errorf("%s after %d calls; want a dead letter after one on each level", got, r.shop.calls.Load())
+		}
+	})
+}
+
+func TestARequestWithReplyHeadersIsNotGivenUp(t *testing.T) {
+	inBothModes(t, "retry=none", func(r *rig) {
+		group := func() consumer.GroupStatus { return r.Status().Listeners[0].Groups[0] }
+		heal := r.Broker().RefuseWrites(group().DeadLetters[0])
+		copied := request("price.reply", "1")
+		copied.Value = []byte(`{"sku":"broken","count":1}`)
+		copied.Headers.Add("kafka_nest-is-disposed", "\x00")
+		sent := r.PublishRecords(copied)[0]
+		r.Await("its partition to hold", func() bool {
+			return slices.ContainsFunc(group().Partitions, func(p consumer.PartitionStatus) bool { return strings.Contains(p.Why, "refused") })
+		})
+		if heal(); sent.Outcome() != harbortest.DeadLettered {
+			r.Errorf("it was %s", sent.Outcome())
 		}
 	})
 }

@@ -89,31 +89,39 @@ func (f *franz) Producer(c driver.Client, o driver.ProducerOptions) (driver.Prod
 }
 
 func (p *producer) Produce(ctx context.Context, r *record.Record, done func(error)) {
+	refuse := func(err error) { done(fmt.Errorf("franz: send to %s: %w: %w", r.Topic, driver.ErrNotSent, err)) }
+	if err := checkRecord(r, p.options.MaxRecordSize); err != nil {
+		refuse(err)
+		return
+	}
+	if !p.begin() {
+		refuse(driver.ErrClosed)
+		return
+	}
 	s := &send{wire: toKgo(r), record: r, done: done, size: wireSize(r)}
-	direct, err := p.admit(ctx, s)
-	if err != nil {
-		done(fmt.Errorf("franz: send to %s: %w: %w", r.Topic, driver.ErrNotSent, err))
-	} else if direct {
+	if err := p.room.Enter(ctx, s.size); err != nil {
+		refuse(fmt.Errorf("the queue is full: %w", err))
+		p.pending.Done()
+	} else if p.admit(s) {
 		p.hand(p.client, s, s.settle)
 		p.pacer.count(+1)
 	}
 }
 
-// admit waits for room in the queue, and reports whether s may go straight to the shared client.
-func (p *producer) admit(ctx context.Context, s *send) (direct bool, err error) {
-	if err := checkRecord(s.record, p.options.MaxRecordSize); err != nil {
-		return false, err
-	}
-	if err := p.room.Enter(ctx, s.size); err != nil {
-		return false, fmt.Errorf("the queue is full: %w", err)
-	}
+// begin has Close wait for a send, unless it is too late.
+func (p *producer) begin() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
-		p.room.Leave(s.size)
-		return false, driver.ErrClosed
+	if !p.closed {
+		p.pending.Add(1)
 	}
-	p.pending.Add(1)
+	return !p.closed
+}
+
+// admit reports whether s may go straight to the shared client.
+func (p *producer) admit(s *send) (direct bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	s.queued = time.Now()
 	if s.wire.Timestamp.IsZero() {
 		s.wire.Timestamp = s.queued
@@ -122,7 +130,7 @@ func (p *producer) admit(ctx context.Context, s *send) (direct bool, err error) 
 		s.lane = &lane{producer: p}
 		p.lanes[s.wire.Topic] = s.lane
 	}
-	return s.lane.enter(s), nil
+	return s.lane.enter(s)
 }
 
 func (p *producer) hand(cl *client, s *send, promise func(*kgo.Record, error)) {

@@ -9,6 +9,9 @@ import (
 	"github.com/fxharbor/harbor/record"
 )
 
+// LargestRecord is what a hop or a redrive may write, so that only its topic's own limit refuses it.
+const LargestRecord = 95 * config.MiB
+
 // Outputs remembers the topics that records go to, so that one which the broker would refuse can be
 // turned down at once. A client takes up to its send timeout to say the same, and leaves the outcome in doubt.
 type Outputs struct {

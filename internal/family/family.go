@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/tags"
 )
 
@@ -45,7 +46,7 @@ func Gather[T any](service string, listeners []Listener[T]) []Family[T] {
 
 func related[T any](a, b Listener[T]) bool {
 	return a.Controller != "" && a.Controller == b.Controller && a.Tag.Group == b.Tag.Group &&
-		strings.EqualFold(a.Tag.Cluster, b.Tag.Cluster) && slices.Equal(reads(a.Tag), reads(b.Tag)) &&
+		config.EnvName(a.Tag.Cluster) == config.EnvName(b.Tag.Cluster) && slices.Equal(reads(a.Tag), reads(b.Tag)) &&
 		(a.Tag.When.Header != "" || b.Tag.When.Header != "")
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fxharbor/harbor/internal/trail"
 	"github.com/fxharbor/harbor/record"
 )
 
@@ -67,7 +68,7 @@ type failure struct {
 
 // Failure is a reply in the form of an RpcException.
 func (a Address) Failure(message string) record.Record {
-	text, _ := json.Marshal(failure{"error", strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")}) // Strings always encode.
+	text, _ := json.Marshal(failure{"error", trail.Clip(message, maxMessage)}) // Strings always encode.
 	r := a.Reply()
 	r.Headers = append(r.Headers, record.Header{Key: headerError, Value: text})
 	return r

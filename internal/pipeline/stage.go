@@ -63,8 +63,8 @@ type Route struct {
 	SeekOnlyNew bool
 	// OnDead gives records that land along with a dead letter.
 	OnDead func(*Delivery) []record.Record
-	// IsReply picks the Sends that a caller waits for. A refused one fails its message, or is given
-	// up if it goes with a dead letter.
+	// IsReply picks the Sends that a caller waits for. One that cannot be sent fails its message, as
+	// the handler's own send would, or is given up if it goes with a dead letter.
 	IsReply func(*record.Record) bool
 	// Watch hears of Assigned, Revoked and Stopped, in order and with none missed. It must not block.
 	Watch func(event.Event)
