@@ -51,7 +51,7 @@ func (g *gate) verdict(ctx context.Context, call []*pipeline.Delivery) error {
 	for _, d := range call {
 		if d.Outcome.Verb == outcome.Fail {
 			failed++
-		} else if d.Ran && d.Outcome.Err == nil { // A skipped duplicate says nothing about the dependency.
+		} else if d.Ran && d.Outcome.Err == nil { // A skipped message says nothing about the dependency.
 			fine++
 		}
 	}

@@ -159,6 +159,9 @@ func (r *route) invoke(handle func(context.Context, []*pipeline.Delivery) error)
 		if !r.Batch {
 			cause = deliveries[0].Cause()
 		}
+		for _, d := range deliveries {
+			d.Ran = true // Unless middleware says otherwise.
+		}
 		handling := deliveries[0].Message.Context()
 		handling.Begin(ctx, r.Tag.Timeout, cause)
 		err := handleSafely(handling, handle, deliveries)
@@ -170,7 +173,7 @@ func (r *route) invoke(handle func(context.Context, []*pipeline.Delivery) error)
 			pipeline.Conclude(deliveries, outcome.Of(err))
 		}
 		for _, d := range deliveries {
-			if d.Ran = true; d.Outcome.Verb == outcome.Done {
+			if d.Outcome.Verb == outcome.Done {
 				d.Pending = pending
 			} else if d.Outcome.Kind == outcome.Handler && handling.Expired() {
 				d.Outcome.Kind = outcome.Timeout

@@ -17,6 +17,7 @@ import (
 
 	"github.com/fxharbor/harbor/codec"
 	"github.com/fxharbor/harbor/config"
+	"github.com/fxharbor/harbor/fxharbor"
 	"github.com/fxharbor/harbor/harbortest"
 	"github.com/fxharbor/harbor/harmovela"
 	"github.com/fxharbor/harbor/idempotency"
@@ -189,6 +190,16 @@ func TestARepeatIsAcknowledgedButNotHandled(t *testing.T) {
 		same(r, "handled after reopening", again.ids())
 		same(r, "receipts", r.receipts(events), append(slices.Repeat([]string{"a"}, 3*4), slices.Repeat([]string{"b"}, 4+3)...)...)
 	}, fx.Provide(idempotency.NewMemory))
+}
+
+func TestWhatAGuardTurnsDownIsNoRepeat(t *testing.T) {
+	each(t, harmovela.Options{}, func(r *rig) {
+		r.publish(task("a"))
+		r.publish(task("a"))
+		in := r.open("s", "", nil, types("task.*"))
+		r.Drain()
+		same(r, "handled", in.ids(), "a")
+	}, fxharbor.Middleware(listener.Guard(func(_ context.Context, m *listener.Message[any]) (bool, error) { return m.Offset > 0, nil })))
 }
 
 func TestNothingIsCommittedBeforeItsAcknowledgement(t *testing.T) {

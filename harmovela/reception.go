@@ -86,7 +86,7 @@ func (r *reception) around(next pipeline.Stage) pipeline.Stage {
 		case running:
 			d.Outcome = behindRepeat
 		case fresh:
-			d.After(func(s pipeline.Settlement) { r.seen.release(id, s.Landed && s.Hop == "") })
+			d.After(func(s pipeline.Settlement) { r.seen.release(id, d.Ran && s.Landed && s.Hop == "") })
 			next(ctx, call)
 		case handled:
 		}

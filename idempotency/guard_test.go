@@ -13,10 +13,12 @@ import (
 
 	"github.com/fxharbor/harbor/driver"
 	"github.com/fxharbor/harbor/driver/franz"
+	"github.com/fxharbor/harbor/fxharbor"
 	"github.com/fxharbor/harbor/harbortest"
 	"github.com/fxharbor/harbor/idempotency"
 	"github.com/fxharbor/harbor/idempotency/storetest"
 	"github.com/fxharbor/harbor/internal/testdrivers"
+	"github.com/fxharbor/harbor/listener"
 	"github.com/fxharbor/harbor/producer"
 )
 
@@ -172,6 +174,25 @@ func TestDuplicatesInOneBatch(t *testing.T) {
 			harbortest.PreloadRecords(event("a", "a"), event("a", "copy"), event("b", "bad"), event("b", "b"), event("b", "copy")))...)
 		app.Drain()
 		j.want(t, "a b")
+	})
+}
+
+func TestWhatAGuardTurnsDownIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	guard := fxharbor.Middleware(listener.Guard(func(_ context.Context, m *listener.Message[any]) (bool, error) {
+		return m.Headers.Get("token") != "forged", nil
+	}))
+	testdrivers.Each(t, func(t *testing.T, d driver.Driver) {
+		for _, tag := range []string{"", "batch=4", "batch=4,tx"} {
+			var j journal
+			l := batched(j.handleBatch)
+			if tag == "" {
+				l = single(j.handle)
+			}
+			harbortest.Start(t, options(d, idempotency.NewMemory(), tag, l, guard,
+				harbortest.PreloadRecords(event("a", "a"), event("b", "forged", "token", "forged"), event("b", "b"), event("b", "copy")))...).Drain()
+			j.want(t, "a b")
+		}
 	})
 }
 

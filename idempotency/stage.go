@@ -54,7 +54,7 @@ func (s *stage) run(ctx context.Context, call []*pipeline.Delivery) {
 	returned := false // It stays so if the goroutine ends in there.
 	defer func() {
 		for _, t := range turns {
-			s.end(t, returned && t.First.Outcome.Verb == outcome.Done)
+			s.end(t, returned && t.First.Ran && t.First.Outcome.Verb == outcome.Done)
 		}
 	}()
 	s.next(ctx, firsts)

@@ -30,7 +30,7 @@ type Call struct {
 }
 
 // Guard makes middleware that lets through only the messages that allow accepts.
-// One that it turns down without an error is finished, unhandled.
+// One that it turns down without an error is finished, unhandled: idempotent does not remember it.
 func Guard(allow func(ctx context.Context, m *Message[any]) (bool, error)) Middleware {
 	return func(next Handler) Handler {
 		return func(ctx context.Context, call *Call) error {
@@ -112,6 +112,7 @@ type passage struct {
 	// A copy, since middleware may return while the handler runs on, and the engine's is used again.
 	delivery pipeline.Delivery
 	sends    []record.Record // What the handler has left in the copy. Guarded by the call's lock.
+	reached  bool            // Likewise. The handler got it.
 	deferred bool            // Likewise. It was kept from the handler, behind an earlier failure.
 }
 
@@ -129,7 +130,7 @@ func outermost(name string, chain Handler) func(context.Context, []*pipeline.Del
 			defer call.mu.Unlock()
 			for i, d := range deliveries {
 				p := &call.passages[i]
-				if d.Outcome, d.Sends = outcome.Of(call.failed[p.message]), p.sends; p.deferred {
+				if d.Outcome, d.Sends, d.Ran = outcome.Of(call.failed[p.message]), p.sends, p.reached; p.deferred {
 					d.Outcome = outcome.Again
 				}
 			}
@@ -176,7 +177,7 @@ func (c *Call) admitted(tag tags.Tag) (passages []*passage) {
 		p := &c.passages[i]
 		o := outcome.Of(c.failed[p.message])
 		if p.deferred = behind && present[p.message] && o.Err == nil; !behind && present[p.message] && o.Err == nil {
-			passages = append(passages, p)
+			passages, p.reached = append(passages, p), true
 		}
 		stays := o.Verb == outcome.Hold || o.Verb == outcome.Fail && (tag.Block || tag.Attempts > 1)
 		behind = behind || stays && tag.Order == tags.ByPartition

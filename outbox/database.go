@@ -49,6 +49,8 @@ type Tx interface {
 	Attach(ctx context.Context) context.Context
 	// Nest runs fn, and undoes its writes unless it succeeds.
 	Nest(ctx context.Context, fn func() error) error
+	// Omit takes one of its new ids out of the inbox, as part of the commit.
+	Omit(id [16]byte)
 	// Commit adds rows to a service's outbox, in order, and commits.
 	Commit(ctx context.Context, service string, rows []Row) error
 	// Rollback gives up because of cause, which may be nil. It returns an error only if the database was to blame.

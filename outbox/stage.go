@@ -50,6 +50,12 @@ func (s *stage) run(ctx context.Context, call []*pipeline.Delivery) {
 		return
 	}
 	s.next(u.enter(ctx), firsts)
+	for i, set := range sets {
+		if fresh[i] && !set.First.Ran { // Middleware kept it from the handler, so its identity has not succeeded.
+			u.Omit(set.ID)
+			pipeline.Conclude(set.Copies, outcome.Again)
+		}
+	}
 	if !pipeline.AllOrAgain(firsts) {
 		rollBack(u, firsts)
 	} else if err := s.commit(ctx, u, firsts); err != nil {

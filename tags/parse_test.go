@@ -150,6 +150,8 @@ func TestOneMistakeGivesOneError(t *testing.T) {
 		{"topic=a, retyr=5s,breaker", "retyr", `unknown key "retyr"; did you mean "retry"?`, "topic=a, retry=5s,breaker"},
 		{"topics=a", "topics", `did you mean "topic"?`, "topic=a"},
 		{"topic=a,retry=1s,breakr", "breakr", `did you mean "breaker"?`, "topic=a,retry=1s,breaker"},
+		{"topic=a,when=x-failure-kind:timeout", "x-failure-kind", "each hop rewrites", ""},
+		{"topic=a,idempotent=header:x-original-offset", "x-original-offset", "each hop rewrites", ""},
 		{"topic=a,zzz=1", "zzz", "use one of topic, pattern", ""},
 		{"topic=a, b", ", ", "put | between items", "topic=a|b"},
 		{"topic=a,retry=5s,1m", ",", "put | between items", "topic=a,retry=5s|1m"},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fxharbor/harbor/internal/suggest"
 	"github.com/fxharbor/harbor/internal/topicrules"
+	"github.com/fxharbor/harbor/internal/trail"
 )
 
 // A value is the text after a key's =, or a part of that. Each method reads it as one type and
@@ -194,12 +195,20 @@ func (v value) when() When {
 		v.fail("%q is not header:value; write it like type:created, or type:created|updated", v.plain())
 		return When{}
 	}
+	name.mustLast(header)
 	return When{Header: header, Values: values.set(func(item value) string {
 		if rest, repeats := strings.CutPrefix(item.text, header+":"); repeats {
 			item.fail("%q names the header again; list only values after the first, or put this one in single quotes", item.text).Replacement = rest
 		}
 		return item.plain()
 	})}
+}
+
+// mustLast refuses a header by which a listener would not know its own retries.
+func (v value) mustLast(header string) {
+	if trail.IsHeader(header) {
+		v.fail("each hop rewrites %s, so retries and redrives would be skipped; name a header of the sender's, or decide in the handler", header)
+	}
 }
 
 func (v value) identity() (Identity, string) {
@@ -212,6 +221,9 @@ func (v value) identity() (Identity, string) {
 	case needsName && name.plain() == "":
 		v.fail("%s needs a name; write it like header:order-id or field:OrderID", by)
 	case needsName:
+		if by == IdentityHeader {
+			name.mustLast(name.plain())
+		}
 		return by, name.name()
 	case hasName && by != NoIdentity:
 		v.fail("%s takes no name; remove what follows it", by).Replacement = string(by)

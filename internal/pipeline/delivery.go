@@ -29,14 +29,13 @@ type Delivery struct {
 	Trace   Trace   // Set by telemetry.
 	Message Message // Set by decoding.
 	Skipped bool    // Set by decoding: the value shows that it is for others, so it does not count as handled.
+	Ran     bool    // This attempt has reached the handler: no stage or middleware kept it back.
 	Outcome outcome.Outcome
 	Sends   []record.Record // Land with the outcome, before the offset or together with it.
 	Bundle  *Bundle         // Nil unless it shares its Sends with others.
 	Pending *Pending        // Nil unless asynchronous sends outlived the handler.
 
-	// The engine's own.
-	Ran      bool  // This attempt has reached the middleware and the handler.
-	Sequence int64 // Its place among a transaction's outcomes.
+	Sequence int64 // The engine's own: its place among a transaction's outcomes.
 
 	after func(Settlement)
 }

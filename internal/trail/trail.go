@@ -119,14 +119,15 @@ func Strip(headers record.Headers) record.Headers { return strip(headers, 0) }
 func strip(headers record.Headers, room int) record.Headers {
 	kept := make(record.Headers, 0, len(headers)+room)
 	for _, h := range headers {
-		if !isTrail(h.Key) {
+		if !IsHeader(h.Key) {
 			kept = append(kept, h)
 		}
 	}
 	return kept
 }
 
-func isTrail(key string) bool {
+// IsHeader reports whether a header is part of the trail.
+func IsHeader(key string) bool {
 	switch key {
 	case record.HeaderRetryCount, record.HeaderOriginalTopic, record.HeaderOriginalPartition,
 		record.HeaderOriginalOffset, record.HeaderOriginalTimestamp, record.HeaderConsumerGroup,

@@ -53,6 +53,8 @@ const receive = `
 	on conflict (consumer_group, id) do update set expires_at = excluded.expires_at where old.expires_at <= now()
 	returning id`
 
+const omit = `delete from harbor_inbox where consumer_group = $1::text and id = any($2::uuid[])`
+
 // limitIdling frees the locks of a host that vanishes in mid-transaction.
 const limitIdling = `select set_config('idle_in_transaction_session_timeout', $1::text, true)`
 
@@ -84,7 +86,7 @@ func (db *database) Begin(ctx context.Context, inbox outbox.Inbox) (outbox.Tx, [
 		})
 	}
 	results := pooled.Conn().SendBatch(ctx, &batch)
-	tx := &transaction{db: db, conn: pooled.Conn().PgConn(), lent: loan{Tx: results.Tx(), pooled: pooled}}
+	tx := &transaction{db: db, conn: pooled.Conn().PgConn(), lent: loan{Tx: results.Tx(), pooled: pooled}, group: inbox.Group}
 	if err := results.Close(); err != nil {
 		_ = tx.Rollback(nil) // err says more.
 		return nil, nil, unavailable(err)

@@ -32,6 +32,9 @@ type transaction struct {
 	db   *database
 	conn *pgconn.PgConn
 	lent loan
+
+	group   string
+	omitted [][16]byte
 }
 
 func (t *transaction) Attach(ctx context.Context) context.Context {
@@ -58,6 +61,8 @@ func (t *transaction) Nest(ctx context.Context, fn func() error) error {
 	return err
 }
 
+func (t *transaction) Omit(id [16]byte) { t.omitted = append(t.omitted, id) }
+
 func (t *transaction) Commit(ctx context.Context, service string, rows []outbox.Row) error {
 	if !t.lent.recall() {
 		return pgx.ErrTxClosed
@@ -68,11 +73,16 @@ func (t *transaction) Commit(ctx context.Context, service string, rows []outbox.
 	}
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
-	if len(rows) > 0 {
-		if _, err := t.lent.Tx.Exec(ctx, insertRows, columnsOf(service, rows)...); err != nil {
-			_ = t.rollBack(nil) // err says more.
-			return commitFailure(err, true)
-		}
+	var err error
+	if len(t.omitted) > 0 {
+		_, err = t.lent.Tx.Exec(ctx, omit, t.group, uuids(t.omitted))
+	}
+	if err == nil && len(rows) > 0 {
+		_, err = t.lent.Tx.Exec(ctx, insertRows, columnsOf(service, rows)...)
+	}
+	if err != nil {
+		_ = t.rollBack(nil) // err says more.
+		return commitFailure(err, true)
 	}
 	if err := t.lent.Tx.Commit(ctx); err != nil {
 		return commitFailure(err, t.conn.IsClosed() || ctx.Err() != nil || passes(err))

@@ -150,6 +150,19 @@ func TestTheInboxUsesTheIdempotentKeys(t *testing.T) {
 	svc.wantBoth("a b")
 }
 
+func TestWhatAGuardTurnsDownLeavesNoInboxRow(t *testing.T) {
+	t.Parallel()
+	s := newSchema(t)
+	svc := s.start(franz.New(), s.Pool, single("idempotent=key", noteValue),
+		fxharbor.Middleware(listener.Guard(func(_ context.Context, m *listener.Message[any]) (bool, error) {
+			return *m.Value.(*string) != "forged", nil
+		})))
+	for _, value := range []string{"forged", "a", "copy"} {
+		harbortest.Publish(svc.App, "in", "k", value).Outcome()
+	}
+	svc.wantBoth("a")
+}
+
 func TestAConcurrentDuplicateRunsOnlyIfTheOtherFails(t *testing.T) {
 	t.Parallel()
 	s := newSchema(t)
