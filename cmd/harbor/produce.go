@@ -60,7 +60,7 @@ func (c *produceCmd) Run(ctx context.Context, con *console.Console) error {
 		return err
 	}
 	reader := &lines.Reader{Format: c.Format, KeyField: c.KeyField, Finish: func(r *record.Record) error { return c.finish(r, s) }}
-	total, err := rehearse(ctx, reader, input)
+	checked, total, err := rehearse(ctx, reader, input)
 	if err != nil {
 		return fmt.Errorf("%w (nothing was sent)", err)
 	}
@@ -70,7 +70,7 @@ func (c *produceCmd) Run(ctx context.Context, con *console.Console) error {
 	} else {
 		progress = con.Progress("sending")
 	}
-	sent, err := s.send(ctx, reader.All(input), func(sent int64) { progress.Set(sent, total) })
+	sent, err := s.send(ctx, reader.All(checked), func(sent int64) { progress.Set(sent, total) })
 	progress.Close()
 	if err != nil {
 		return fmt.Errorf("%w (%s had been sent)", err, counted(sent, "record"))
@@ -116,24 +116,28 @@ func (c *produceCmd) finish(r *record.Record, s *session) error {
 }
 
 // rehearse reads a file through and counts its records, so that a wrong line stops the command
-// before anything is sent. A pipe can be read only once, and counts as -1.
-func rehearse(ctx context.Context, reader *lines.Reader, input io.Reader) (records int64, _ error) {
+// before anything is sent. It returns what it has read, and no more if the file grows.
+// A pipe can be read only once, and counts as -1.
+func rehearse(ctx context.Context, reader *lines.Reader, input io.Reader) (again io.Reader, records int64, _ error) {
 	file, ok := input.(io.Seeker)
 	if !ok || !console.IsFile(input) {
-		return -1, nil
+		return input, -1, nil
 	}
 	start, err := file.Seek(0, io.SeekCurrent)
 	if err != nil {
-		return 0, err
+		return nil, 0, err
 	}
 	for _, err := range reader.Skim(input) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return 0, err
+			return nil, 0, err
 		}
 		records++
 	}
-	_, err = file.Seek(start, io.SeekStart)
-	return records, err
+	end, err := file.Seek(0, io.SeekCurrent)
+	if err == nil {
+		_, err = file.Seek(start, io.SeekStart)
+	}
+	return io.LimitReader(input, end-start), records, err
 }
 
 // send queues each record as soon as it is read, and stops reading at the first failure.

@@ -56,12 +56,14 @@ type header struct {
 
 type headers []header
 
-// A Reader turns lines into records with no topic.
+// A Reader turns one input's lines into records with no topic. It checks less on a second pass.
 type Reader struct {
 	Format   string
 	KeyField string                     // The member of the value that gives the key, if any.
 	Finish   func(*record.Record) error // Completes and checks each record.
 	Found    string                     // What Auto has settled on.
+
+	trusted bool
 }
 
 // An Entry is a record and the line on which it began.
@@ -86,9 +88,11 @@ func (d *Reader) Skim(r io.Reader) iter.Seq2[*Entry, error] {
 
 func (d *Reader) entries(r io.Reader, hold func(value []byte) *Entry) iter.Seq2[*Entry, error] {
 	return func(yield func(*Entry, error) bool) {
-		for input := newValues(r); ; {
+		input := newValues(r)
+		for input.trusted = d.trusted; ; {
 			value, line, err := input.next()
 			if errors.Is(err, io.EOF) {
+				d.trusted = input.first == 0 // No value ran over several lines.
 				return
 			}
 			entry := hold(value)

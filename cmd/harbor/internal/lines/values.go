@@ -26,6 +26,7 @@ type values struct {
 	line    int    // The current one.
 	first   int    // Where the value began.
 	size    int
+	trusted bool // Each line is known to be one JSON value.
 }
 
 func newValues(r io.Reader) *values {
@@ -102,7 +103,7 @@ func (v *values) next() (value json.RawMessage, line int, err error) {
 	if err != nil {
 		return nil, v.line, err
 	}
-	if isJSON(text) {
+	if v.trusted || isJSON(text) {
 		return text, v.line, nil
 	}
 	v.first = v.line
