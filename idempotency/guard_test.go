@@ -177,11 +177,13 @@ func TestDuplicatesInOneBatch(t *testing.T) {
 	})
 }
 
+var refuseForged = listener.Guard(func(_ context.Context, m *listener.Message[any]) (bool, error) {
+	return m.Headers.Get("token") != "forged", nil
+})
+
 func TestWhatAGuardTurnsDownIsNoSuccess(t *testing.T) {
 	t.Parallel()
-	guard := fxharbor.Middleware(listener.Guard(func(_ context.Context, m *listener.Message[any]) (bool, error) {
-		return m.Headers.Get("token") != "forged", nil
-	}))
+	guard := fxharbor.Middleware(refuseForged)
 	testdrivers.Each(t, func(t *testing.T, d driver.Driver) {
 		for _, tag := range []string{"", "batch=4", "batch=4,tx"} {
 			var j journal
@@ -194,6 +196,18 @@ func TestWhatAGuardTurnsDownIsNoSuccess(t *testing.T) {
 			j.want(t, "a b")
 		}
 	})
+}
+
+func TestWhatAListenersOwnGuardTurnsDownIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	var j journal
+	guarded := fxharbor.Bind([]any{func() *Single { return &Single{handle: j.handle} }}, func(_ fx.Lifecycle, l *Single) listener.Endpoint {
+		return listener.Use(listener.Bind(l), refuseForged)
+	})
+	idle := fxharbor.Middleware(func(next listener.Handler) listener.Handler { return next })
+	harbortest.Start(t, options(franz.New(), idempotency.NewMemory(), "", guarded, idle,
+		harbortest.PreloadRecords(event("b", "forged", "token", "forged"), event("b", "b"), event("b", "copy")))...).Drain()
+	j.want(t, "b")
 }
 
 func TestUnderTxASuccessIsRememberedOnlyOnceCommitted(t *testing.T) {

@@ -111,7 +111,11 @@ func bundleCopies(turns []turn) {
 	}
 	bundle := &pipeline.Bundle{}
 	for _, t := range turns {
-		for _, d := range append(t.Copies, t.First) {
+		tied := []*pipeline.Delivery{t.First}
+		if t.First.Ran { // Otherwise its copies get a turn of their own.
+			tied = append(tied, t.Copies...)
+		}
+		for _, d := range tied {
 			d.Bundle, bundle.Last = bundle, max(bundle.Last, d.Record.Offset)
 		}
 	}

@@ -112,8 +112,16 @@ type passage struct {
 	// A copy, since middleware may return while the handler runs on, and the engine's is used again.
 	delivery pipeline.Delivery
 	sends    []record.Record // What the handler has left in the copy. Guarded by the call's lock.
-	reached  bool            // Likewise. The handler got it.
+	reached  int             // Likewise. How often the handler got it.
 	deferred bool            // Likewise. It was kept from the handler, behind an earlier failure.
+}
+
+// hear takes in what became of a copy that was passed on. It may have met another layer of middleware.
+func (p *passage) hear(d *pipeline.Delivery) {
+	p.sends, p.deferred = d.Sends, d.Outcome == outcome.Again
+	if !d.Ran {
+		p.reached--
+	}
 }
 
 func outermost(name string, chain Handler) func(context.Context, []*pipeline.Delivery) error {
@@ -130,7 +138,7 @@ func outermost(name string, chain Handler) func(context.Context, []*pipeline.Del
 			defer call.mu.Unlock()
 			for i, d := range deliveries {
 				p := &call.passages[i]
-				if d.Outcome, d.Sends, d.Ran = outcome.Of(call.failed[p.message]), p.sends, p.reached; p.deferred {
+				if d.Outcome, d.Sends, d.Ran = outcome.Of(call.failed[p.message]), p.sends, p.reached > 0; p.deferred {
 					d.Outcome = outcome.Again
 				}
 			}
@@ -155,7 +163,7 @@ func innermost(tag tags.Tag, handle func(context.Context, []*pipeline.Delivery) 
 					call.fail(passages[i].message, d.Outcome.Err)
 				}
 				call.mu.Lock()
-				passages[i].sends = d.Sends
+				passages[i].hear(d)
 				call.mu.Unlock()
 			}
 		}()
@@ -177,7 +185,8 @@ func (c *Call) admitted(tag tags.Tag) (passages []*passage) {
 		p := &c.passages[i]
 		o := outcome.Of(c.failed[p.message])
 		if p.deferred = behind && present[p.message] && o.Err == nil; !behind && present[p.message] && o.Err == nil {
-			passages, p.reached = append(passages, p), true
+			passages = append(passages, p)
+			p.reached++
 		}
 		stays := o.Verb == outcome.Hold || o.Verb == outcome.Fail && (tag.Block || tag.Attempts > 1)
 		behind = behind || stays && tag.Order == tags.ByPartition
