@@ -64,20 +64,17 @@ func (o *Outbox) Stop(ctx context.Context) { o.relay.stop(ctx) }
 // In a tx=sql handler or another Run, it joins that transaction under a savepoint. In any other
 // transaction it fails. Returned by a handler, [ErrUnavailable] and [ErrContended] spend no attempt.
 func (o *Outbox) Run(ctx context.Context, fn func(ctx context.Context) error) error {
-	if outer, ok := ctx.Value(o).(*unit); ok {
-		return transaction.Run(scope.WithSink(ctx, outer), o.relay.producer, func(ctx context.Context) error {
-			return outer.Nest(ctx, func() error { return cmp.Or(fn(ctx), scope.CallOf(ctx).Await(ctx)) })
-		})
-	}
-	if scope.SinkOf(ctx) != nil {
+	if outer, _ := ctx.Value(o).(level); outer.sink != scope.SinkOf(ctx) {
 		return errEnclosed
+	} else if outer.unit != nil {
+		return outer.unit.nest(ctx, fn)
 	}
 	u, _, err := o.begin(ctx, Inbox{})
 	if err != nil {
 		return own(err)
 	}
 	defer u.abandon()
-	if err := transaction.Run(u.enter(ctx), o.relay.producer, fn); err != nil {
+	if err := transaction.Run(u.enter(ctx), o.relay.producer, func(ctx context.Context) error { return fn(u.joinable(ctx)) }); err != nil {
 		blame := u.Rollback(err)
 		if outcome.Of(err).Verb == outcome.Abort {
 			return errors.Join(err, blame)
@@ -115,7 +112,33 @@ func (o *Outbox) begin(ctx context.Context, inbox Inbox) (*unit, []bool, error) 
 }
 
 func (u *unit) enter(ctx context.Context) context.Context {
-	return context.WithValue(scope.WithSink(u.Attach(ctx), u), u.outbox, u)
+	return u.joinable(scope.WithSink(u.Attach(ctx), u))
+}
+
+// A level is a transaction or a savepoint in it, with the sink whose sends are undone along with it.
+type level struct {
+	unit *unit
+	sink scope.Sink
+}
+
+func (u *unit) joinable(ctx context.Context) context.Context {
+	return context.WithValue(ctx, u.outbox, level{u, scope.SinkOf(ctx)})
+}
+
+// nest runs fn under a savepoint, and then adds its sends to those of the level around it.
+func (u *unit) nest(ctx context.Context, fn func(ctx context.Context) error) error {
+	written := false
+	err := transaction.Run(ctx, u.outbox.relay.producer, func(ctx context.Context) error {
+		err := u.Nest(ctx, func() error { return cmp.Or(fn(u.joinable(ctx)), scope.CallOf(ctx).Await(ctx)) })
+		written = err == nil
+		return err
+	})
+	if written && err != nil { // Only the level around it can still undo the writes.
+		if fail := scope.CallOf(ctx).Track(); fail != nil {
+			fail(err)
+		}
+	}
+	return err
 }
 
 // Keep implements [scope.Sink].

@@ -15,6 +15,7 @@ import (
 	"github.com/fxharbor/harbor/harbortest"
 	"github.com/fxharbor/harbor/harmovela"
 	"github.com/fxharbor/harbor/internal/nest"
+	"github.com/fxharbor/harbor/internal/scope"
 	"github.com/fxharbor/harbor/listener"
 	"github.com/fxharbor/harbor/outbox"
 	"github.com/fxharbor/harbor/store/postgres"
@@ -68,6 +69,45 @@ func TestRunWaitsForAConnectionUntilItsContextEnds(t *testing.T) {
 	}))
 }
 
+func TestNestedRunsKeepTheirSendsWithTheirWrites(t *testing.T) {
+	t.Parallel()
+	s := newSchema(t)
+	svc := s.start(franz.New(), s.Pool, nil)
+	errUndo := errors.New("undo")
+	// around notes two names with a Run between them, and returns result.
+	around := func(ctx context.Context, before, inner, after string, result error) error {
+		check(t, svc.note(ctx, before))
+		check(t, svc.box.Run(ctx, func(ctx context.Context) error { return svc.note(ctx, inner) }))
+		check(t, svc.note(ctx, after))
+		return result
+	}
+	check(t, svc.box.Run(t.Context(), func(ctx context.Context) error {
+		if err := svc.box.Run(ctx, func(ctx context.Context) error { return around(ctx, "x", "y", "z", errUndo) }); !errors.Is(err, errUndo) {
+			t.Errorf("error = %v, want the function's", err)
+		}
+		return around(ctx, "a", "b", "c", nil)
+	}))
+	svc.wantBoth("a b c")
+}
+
+func TestANestedRunThatKeepsItsWritesButNotItsSendsFailsTheWhole(t *testing.T) {
+	t.Parallel()
+	s := newSchema(t)
+	svc := s.start(franz.New(), s.Pool, nil)
+	err := svc.box.Run(t.Context(), func(ctx context.Context) error {
+		check(t, svc.note(ctx, "outer"))
+		_ = svc.box.Run(ctx, func(ctx context.Context) error {
+			_, err := postgres.Tx(ctx).Exec(ctx, `insert into notes (name) values ('inner')`)
+			return errors.Join(err, scope.SinkOf(ctx).Keep(ctx, "other", inputs("inner")))
+		})
+		return nil
+	})
+	if err == nil || !strings.Contains(err.Error(), `cannot send to cluster "other"`) {
+		t.Errorf("error = %v, want the other cluster refused", err)
+	}
+	svc.wantBoth("")
+}
+
 func TestRunRefusesToEscapeATransaction(t *testing.T) {
 	t.Parallel()
 	s := newSchema(t)
@@ -75,7 +115,8 @@ func TestRunRefusesToEscapeATransaction(t *testing.T) {
 	run := func(ctx context.Context) error {
 		return svc.box.Run(ctx, func(ctx context.Context) error { return svc.note(ctx, "escaped") })
 	}
-	for _, err := range []error{svc.transactions()["WithTx"](run), transaction.Run(t.Context(), svc.producer, run)} {
+	kafka := func(ctx context.Context) error { return transaction.Run(ctx, svc.producer, run) }
+	for _, err := range []error{svc.transactions()["WithTx"](run), kafka(t.Context()), svc.box.Run(t.Context(), kafka)} {
 		if err == nil || !strings.Contains(err.Error(), "cannot join") {
 			t.Errorf("error = %v, want a refusal", err)
 		}
