@@ -137,7 +137,18 @@ func rehearse(ctx context.Context, reader *lines.Reader, input io.Reader) (again
 	if err == nil {
 		_, err = file.Seek(start, io.SeekStart)
 	}
-	return io.LimitReader(input, end-start), records, err
+	return &rereader{io.LimitedReader{R: input, N: end - start}}, records, err
+}
+
+// A rereader fails if its file ends sooner than it did.
+type rereader struct{ io.LimitedReader }
+
+func (r *rereader) Read(p []byte) (int, error) {
+	n, err := r.LimitedReader.Read(p)
+	if errors.Is(err, io.EOF) && r.N > 0 {
+		err = errors.New("the file shrank after it was checked; leave it alone until the command ends")
+	}
+	return n, err
 }
 
 // send queues each record as soon as it is read, and stops reading at the first failure.

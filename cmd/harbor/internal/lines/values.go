@@ -59,7 +59,7 @@ func isJSON(data []byte) bool {
 
 // nextLine returns the next line that is not blank. It is valid until the next call.
 func (v *values) nextLine() ([]byte, error) {
-	for v.scanner.Scan() {
+	for v.scanner.Scan() && v.scanner.Err() == nil { // A failed read leaves a torn line.
 		v.line++
 		// Files that were joined bring their byte order marks along, and old editors end one with ^Z.
 		text := bytes.TrimSpace(bytes.Trim(v.scanner.Bytes(), "\ufeff\x1a"))
