@@ -154,6 +154,9 @@ func (c *avroCodec) resolve(p pair) (*resolution, error) {
 	if err != nil {
 		return nil, fmt.Errorf("avro: %w", err)
 	}
+	if err := checkUnits(writer, d.schema); err != nil {
+		return nil, fmt.Errorf("avro: %s cannot read %s: %w", p.reader, p.writer, err)
+	}
 	if r.schema, err = avro.Resolve(writer, d.schema); err == nil {
 		return r, nil
 	}

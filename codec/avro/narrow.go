@@ -3,7 +3,6 @@ package avro
 import (
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/twmb/avro"
 )
@@ -33,31 +32,13 @@ func (n *narrowing) rewrite(body []byte) ([]byte, error) {
 func narrow(writer, reader *avro.Schema) (*avro.Schema, error) {
 	root, readerRoot := writer.Root(), reader.Root()
 	dropBranches(root, readerRoot)
-	eachNode(root, func(w *avro.SchemaNode) {
-		eachNode(readerRoot, func(r *avro.SchemaNode) {
-			if w.Name != "" && w.Type == r.Type && answersTo(r, kindOf(w)) {
-				narrowNamed(w, r)
-			}
-		})
+	eachNamedPair(root, readerRoot, func(w, r *avro.SchemaNode) {
+		if !r.HasEnumDefault {
+			w.Symbols = slices.DeleteFunc(w.Symbols, func(symbol string) bool { return !slices.Contains(r.Symbols, symbol) })
+		}
+		eachFieldPair(w, r, func(w, r *avro.SchemaField) { dropBranches(&w.Type, &r.Type) })
 	})
 	return root.Schema(laxNames)
-}
-
-func narrowNamed(w, r *avro.SchemaNode) {
-	if !r.HasEnumDefault {
-		w.Symbols = slices.DeleteFunc(w.Symbols, func(symbol string) bool { return !slices.Contains(r.Symbols, symbol) })
-	}
-	for i := range w.Fields {
-		for _, field := range r.Fields {
-			if name := w.Fields[i].Name; field.Name == name || slices.Contains(field.Aliases, name) {
-				dropBranches(&w.Fields[i].Type, &field.Type)
-			}
-		}
-	}
-}
-
-var promotions = map[string][]string{
-	"int": {"long", "float", "double"}, "long": {"float", "double"}, "float": {"double"}, "string": {"bytes"}, "bytes": {"string"},
 }
 
 // dropBranches reports whether the reader has a place for anything of w.
@@ -80,33 +61,4 @@ func dropBranches(w, r *avro.SchemaNode) bool {
 		return dropBranches(w.Values, r.Values)
 	}
 	return answersTo(r, kindOf(w)) || slices.Contains(promotions[w.Type], r.Type)
-}
-
-// kindOf is the same for a named type and for a reference to it.
-func kindOf(n *avro.SchemaNode) string {
-	if n.Name != "" {
-		return unqualified(n.Name)
-	}
-	return unqualified(n.Type)
-}
-
-func answersTo(n *avro.SchemaNode, kind string) bool {
-	return kindOf(n) == kind || slices.ContainsFunc(n.Aliases, func(alias string) bool { return unqualified(alias) == kind })
-}
-
-func unqualified(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }
-
-func eachNode(n *avro.SchemaNode, visit func(*avro.SchemaNode)) {
-	if n == nil {
-		return
-	}
-	visit(n)
-	eachNode(n.Items, visit)
-	eachNode(n.Values, visit)
-	for i := range n.Fields {
-		eachNode(&n.Fields[i].Type, visit)
-	}
-	for i := range n.Branches {
-		eachNode(&n.Branches[i], visit)
-	}
 }

@@ -119,6 +119,32 @@ func TestAvroResolvesWriterAgainstReader(t *testing.T) {
 	refused(t, errorOf(decode[Evolved](t, set, "avro", framed(2, "\x0c"+secret))), "incompatible at")
 }
 
+type Visit struct {
+	At   time.Time   `avro:"at"`
+	Seen []time.Time `avro:"seen"`
+}
+
+func (Visit) AvroSchema() string { return avro.SchemaFor[Visit]("shop") }
+
+func TestAvroNeverReadsATimeInAnotherUnit(t *testing.T) {
+	t.Parallel()
+	const millis, micros = `{"type":"long","logicalType":"timestamp-millis"}`, `{"type":"long","logicalType":"timestamp-micros"}`
+	s := newServer(t)
+	for i, types := range [][2]string{
+		{`{"type":"long","logicalType":"local-timestamp-millis"}`, `"long"`},
+		{micros, millis}, {`{"type":"int","logicalType":"date"}`, millis}, {millis, `["null",` + micros + `]`},
+	} {
+		s.seed(i+1, sr.TypeAvro, fmt.Sprintf(`{"type":"record","name":"shop.Visit","fields":[{"name":"at","type":%s},{"name":"seen","type":{"type":"array","items":%s}}]}`, types[0], types[1]))
+	}
+	set := s.codecs(t)
+	if got, err := decode[Visit](t, set, "avro", framed(1, "\x0e\x00")); err != nil || got.At.UnixMilli() != 7 {
+		t.Errorf("got %v, %v", got, err)
+	}
+	refused(t, errorOf(decode[Visit](t, set, "avro", framed(2, "\x0e\x00"))), "field at is timestamp-micros")
+	refused(t, errorOf(decode[Visit](t, set, "avro", framed(3, "\x0e\x00"))), "field at is date")
+	refused(t, errorOf(decode[Visit](t, set, "avro", framed(4, "\x0e\x00"))), "field seen is timestamp-micros")
+}
+
 func TestProtobufReadsWhatJavaRegisters(t *testing.T) {
 	t.Parallel()
 	s := newServer(t)
