@@ -187,7 +187,7 @@ func (s *sender) land(m *send, report kafka.TopicPartition) {
 	defer s.advance(m.gate)
 	m.partition = report.Partition
 	err := classify(report.Error)
-	if !m.alone && (err == nil || !rejected(err)) {
+	if !m.gate.exclusive && (err == nil || !rejected(err)) {
 		m.gate.overtake(m.partition)
 	}
 	if err == nil {

@@ -34,6 +34,7 @@ var producerCases = []contract{
 	{"producer fails a record above the topic limit alone", tooLargeFailsAlone(32*config.KiB, 16*config.KiB), anyBroker},
 	{"producer fails an invalid record alone", invalidFailsAlone, realBroker},
 	{"producer keeps order through a refused batch", producerKeepsOrderThroughARefusal, fakeBroker},
+	{"producer lets no large record pass a refused batch", largeRecordPassesNoRefusal, fakeBroker},
 	{"producer sends large records", producerSendsLargeRecords, anyBroker},
 	{"producer missing topic", producerMissingTopic, anyBroker},
 	{"producer forbidden topic", producerForbiddenTopic, fakeBroker},
@@ -234,14 +235,27 @@ func invalidFailsAlone(s *scene) {
 
 // producerKeepsOrderThroughARefusal lets a driver send the refused batch again, or fail it.
 func producerKeepsOrderThroughARefusal(s *scene) {
-	tp, p := s.topic(1)[0], s.producer()
+	tp := s.topic(1)[0]
+	records, _ := numbered(tp, 2000)
+	s.refuseOneBatch(s.producer(), tp, records)
+}
+
+func largeRecordPassesNoRefusal(s *scene) {
+	tp := s.topic(1)[0]
+	p := s.producer(func(o *driver.ProducerOptions) {
+		o.MaxRecordSize, o.Compression, o.Linger = 8*config.MiB, config.LZ4, 100*time.Millisecond
+	})
+	s.refuseOneBatch(p, tp, []record.Record{text(tp, "a"), text(tp, "b"), text(tp, strings.Repeat("large ", int(config.MiB)/2))})
+}
+
+// refuseOneBatch checks that those of the records that are reported sent have landed in order.
+func (s *scene) refuseOneBatch(p driver.Producer, tp record.TopicPartition, records []record.Record) {
 	s.ok("the first send", s.send(p, text(tp, "first")))
 	s.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: tp.Topic, Err: kerr.MessageTooLarge, Count: 1})
-	records, values := numbered(tp, 2000)
 	landed := []string{"first"}
 	for i, result := range s.queueAll(s.ctx, p, records) {
 		if err := receive(s, "done", result); err == nil {
-			landed = append(landed, values[i])
+			landed = append(landed, string(records[i].Value))
 		} else {
 			s.fails("a refused record", err, driver.ErrNotSent)
 		}
