@@ -304,6 +304,33 @@ func TestNoRangeIsDroppedUnderTx(t *testing.T) {
 	})
 }
 
+// The hot key gets one record into each batch while the rest race ahead, and a batch lands whole.
+func TestAHotKeyCannotWedgeBatchesUnderTx(t *testing.T) {
+	each(t, func(w *world) {
+		const n = 36_000
+		w.pipe(1, 0, 0)
+		records := make([]*kgo.Record, n)
+		for i := range records {
+			if records[i] = orderRecord(fmt.Sprint(i)); i%3 == 0 {
+				records[i].Key = []byte("hot")
+			}
+		}
+		w.send(records...)
+		w.start("tx,order=key,batch=500", setting(func(c *config.Config) { c.Memory = 48 * config.MiB }),
+			fxharbor.Listen[*batched](func(p *producer.Producer) *batched {
+				out := producer.For[order](p, w.output())
+				return &batched{handle: func(ctx context.Context, b *batch) (err error) {
+					for _, m := range b.Messages {
+						err = errors.Join(err, out.Send(ctx, strings.Repeat("k", 1000), m.Value))
+					}
+					return err
+				}}
+			}))
+		w.awaitCommit(0, n)
+		w.exactlyOnce(n)
+	})
+}
+
 func TestTheStopCommitsWhatIsFinishedUnderTx(t *testing.T) {
 	each(t, func(w *world) {
 		w.pipe(1, 3, 0)

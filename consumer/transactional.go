@@ -165,7 +165,11 @@ func (t *transactional) plan() (tx *plan, more bool) {
 	t.mu.Lock()
 	t.gathered = 0
 	for tp, p := range t.partitions {
-		if s, fits := shareOf(p, now, room); fits && p.moved(s.offset) {
+		s, fits := shareOf(p, now, room)
+		if p.Cramp(s.cramped) {
+			t.dispatch(now)
+		}
+		if fits && p.moved(s.offset) {
 			for _, j := range s.jobs {
 				room -= j.Size
 			}

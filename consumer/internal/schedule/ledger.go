@@ -25,6 +25,9 @@ func (l *ledger[T]) Next() int64 { return l.next }
 // Bytes is the size of the unfinished jobs.
 func (l *ledger[T]) Bytes() int64 { return l.bytes }
 
+// Head is the oldest unfinished job, or nil.
+func (l *ledger[T]) Head() *Job[T] { return l.head }
+
 // Jobs yields the unfinished jobs in offset order.
 func (l *ledger[T]) Jobs() iter.Seq[*Job[T]] {
 	return func(yield func(*Job[T]) bool) {

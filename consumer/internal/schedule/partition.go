@@ -24,6 +24,7 @@ type Partition[T any] struct {
 
 	heldUntil Time
 	stalled   bool
+	cramped   bool
 	starved   bool
 	closed    bool
 
@@ -125,6 +126,15 @@ func (p *Partition[T]) Starve(on bool) {
 	p.Recheck()
 }
 
+// Cramp, while it is on, starts only the jobs that later ones have passed, and those even in a stall
+// or beyond the allowance. It is for when nothing can finish until some gaps have closed.
+func (p *Partition[T]) Cramp(on bool) (changed bool) {
+	if changed, p.cramped = p.cramped != on, on; changed {
+		p.Recheck()
+	}
+	return changed
+}
+
 // Close starts nothing ever again. Running jobs can still finish.
 func (p *Partition[T]) Close() { p.closed = true }
 
@@ -174,7 +184,7 @@ func (p *Partition[T]) Shed(keep int64) bool {
 
 // take starts a call if it can. Otherwise it says when time alone may change that.
 func (p *Partition[T]) take(now Time, call []*Job[T]) ([]*Job[T], Time) {
-	if p.closed || p.stalled || p.rules.Serial && p.calls > 0 {
+	if p.closed || p.stalled && !p.cramped || p.rules.Serial && p.calls > 0 {
 		return call, Never
 	}
 	if now < p.heldUntil {
@@ -219,7 +229,7 @@ func (p *Partition[T]) fits(call []*Job[T], j *Job[T]) bool {
 // form adds to the next call what it can, and reports whether that call should start.
 func (p *Partition[T]) form(now Time) bool {
 	for j := p.candidate(now); j != nil; j = p.candidate(now) {
-		if !p.fits(p.forming, j) || p.rules.Allowance != nil && j != p.head && p.pinned > p.rules.Allowance() {
+		if !p.fits(p.forming, j) || !p.allows(j) {
 			return len(p.forming) > 0
 		}
 		p.claim(j)
@@ -232,6 +242,13 @@ func (p *Partition[T]) form(now Time) bool {
 	}
 	holdsUpALane := func(j *Job[T]) bool { return j.behind != nil }
 	return p.starved || now >= p.batchDeadline() || slices.ContainsFunc(p.forming, holdsUpALane)
+}
+
+func (p *Partition[T]) allows(j *Job[T]) bool {
+	if p.cramped && p.holders > 0 {
+		return j.state == Ready
+	}
+	return p.rules.Allowance == nil || j == p.head || p.pinned <= p.rules.Allowance()
 }
 
 // candidate finds the oldest job that is due and whose lane is free, queueing those that it passes.
