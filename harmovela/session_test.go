@@ -125,6 +125,21 @@ func TestReplayFromACursor(t *testing.T) {
 	})
 }
 
+func TestAReplayUnderTxLandsWithNothingNewAfterIt(t *testing.T) {
+	each(t, harmovela.Options{}, func(r *rig) {
+		r.publish(task("a"))
+		filter := harmovela.Filter{Types: []string{"task.*"}, DeliveryMode: harmovela.Replayable}
+		in := r.open("s1", "tx", nil, filter)
+		r.Drain()
+		filter.FromCursor = "g:aep.events:0:0"
+		for replays := 1; replays <= 3; replays++ { // A commit that happens to fall before the fetch would hide a fault.
+			r.must(in.Close(r.ctx()))
+			in = r.open("s1", "tx", nil, filter)
+			r.Await("the replay's receipt", func() bool { return len(r.receipts(events)) == 1+replays })
+		}
+	})
+}
+
 type mistyped struct {
 	harmovela.Listener `harmovela:"session=s1,typse=task.*"`
 }
