@@ -64,6 +64,28 @@ func TestAControllersFieldsShareOneOrder(t *testing.T) {
 	})
 }
 
+func TestAControllersSubscriptionsMayShareAGroupUnderTx(t *testing.T) {
+	type twoTopics struct {
+		First, Second listener.Func[order] `harbor:"when=type:created,tx"`
+	}
+	each(t, func(w *world) {
+		other := w.topic + "-other"
+		w.create(w.topic, 1)
+		w.create(other, 1)
+		second := orderRecord("b", "type=created")
+		second.Topic = other
+		w.send(orderRecord("a", "type=created"), second)
+		a := w.start("", fxharbor.Controller[*twoTopics](func() *twoTopics { return &twoTopics{succeed, succeed} }), setting(func(c *config.Config) {
+			c.Listeners = map[string]string{"first": "topic=" + w.topic + ",group=" + w.group(), "second": "topic=" + other + ",group=" + w.group()}
+		}))
+		w.until("both have committed", func() bool {
+			offsets, _ := w.admin.FetchOffsets(w.Context(), w.group())
+			return offsets[w.topic][0].At == 1 && offsets[other][0].At == 1
+		})
+		a.stop()
+	})
+}
+
 func noting(name string, log *tape[string]) listener.Middleware {
 	return func(next listener.Handler) listener.Handler {
 		return func(ctx context.Context, call *listener.Call) error {
@@ -135,24 +157,33 @@ func TestMiddlewareSkipsAndReclassifiesSingleMessages(t *testing.T) {
 }
 
 func TestAGuardsFailureKeepsABlockingBatchInOrder(t *testing.T) {
-	each(t, func(w *world) {
-		w.source(1, 5, 0)
-		var seen tape[int64]
-		w.start("onfail=block,batch=5,backoff=1ms",
-			fxharbor.Middleware(listener.Guard(func(_ context.Context, m *listener.Message[any]) (bool, error) {
-				if m.Offset == 1 && m.Attempt == 1 {
-					return false, errBoom
-				}
-				return true, nil
-			})),
-			handleBatch(func(_ context.Context, b *batch) error {
-				for _, m := range b.Messages {
-					seen.add(m.Offset)
-				}
-				return nil
-			}))
-		same(w, "handled", seen.await(w, 5), 0, 1, 2, 3, 4)
+	guard := listener.Guard(func(_ context.Context, m *listener.Message[any]) (bool, error) {
+		if m.Offset == 1 && m.Attempt == 1 {
+			return false, errBoom
+		}
+		return true, nil
 	})
+	idle := func(next listener.Handler) listener.Handler { return next }
+	for name, layers := range map[string]struct{ global, own listener.Middleware }{"global": {guard, idle}, "own": {idle, guard}} {
+		t.Run(name, func(t *testing.T) {
+			each(t, func(w *world) {
+				w.source(1, 5, 0)
+				var seen tape[int64]
+				l := &batched{handle: func(_ context.Context, b *batch) error {
+					for _, m := range b.Messages {
+						seen.add(m.Offset)
+					}
+					return nil
+				}}
+				w.start("onfail=block,batch=5,backoff=1ms", fxharbor.Middleware(layers.global),
+					fxharbor.Bind([]any{func() *batched { return l }}, func(_ fx.Lifecycle, l *batched) listener.Endpoint {
+						return listener.Use(listener.Bind(l), layers.own)
+					}))
+				w.awaitCommit(0, 5)
+				same(w, "handled", seen.all(), 0, 1, 2, 3, 4)
+			})
+		})
+	}
 }
 
 func TestMiddlewareMayReturnWhileTheHandlerRunsOn(t *testing.T) {

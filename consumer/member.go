@@ -93,10 +93,14 @@ func (e *Engine) sticky() bool {
 
 // id tells a member from the instance's others in its group.
 func (m *member) id() string {
-	if m.retries == nil {
-		return m.name + ".retries"
+	id := m.name
+	if m.name != m.routes[0].Name && m.tag.Group != "" && m.tag.Pattern == nil { // A controller may have several in one group.
+		id += "." + slices.Min(m.tag.Topics)
 	}
-	return m.name
+	if m.retries == nil {
+		id += ".retries"
+	}
+	return id
 }
 
 // reads names what the member reads, for messages.

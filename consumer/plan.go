@@ -95,9 +95,12 @@ func (b *blamed) Unwrap() error { return b.err }
 
 // clashes finds listeners that could not be told apart, or that would split a topic between them.
 func clashes(subscriptions []*subscription) error {
+	type holder struct {
+		where string
+		claim family.Claim
+	}
 	var mistakes []error
-	names := map[string]string{}
-	readers := map[[3]string]string{}
+	names, holders := map[string]string{}, map[family.Group][]holder{}
 	for _, s := range subscriptions {
 		for _, r := range s.routes {
 			name := config.EnvName(r.Name)
@@ -106,15 +109,15 @@ func clashes(subscriptions []*subscription) error {
 			}
 			names[name] = r.where
 		}
-		for _, m := range s.members {
-			for _, topic := range m.reads() {
-				key, where := [3]string{config.EnvName(s.tag.Cluster), m.group, topic}, s.routes[0].where
-				if other, taken := readers[key]; taken {
-					mistakes = append(mistakes, fmt.Errorf("%s: %s reads %q in group %q too, so each would see only some messages; "+
-						"give one its own group=, or make them fields of one controller that differ by when=", where, other, topic, m.group))
+		first := s.routes[0]
+		for _, claim := range family.Claims(first.Service, first.Name, s.tag) {
+			for _, h := range holders[claim.Group] {
+				if clash := claim.Clash(h.where, h.claim); clash != "" {
+					mistakes = append(mistakes, fmt.Errorf("%s: %s", first.where, clash))
+					break
 				}
-				readers[key] = where
 			}
+			holders[claim.Group] = append(holders[claim.Group], holder{first.where, claim})
 		}
 	}
 	return errors.Join(mistakes...)

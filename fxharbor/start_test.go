@@ -100,6 +100,22 @@ func TestEveryMistakeIsListedAtOnce(t *testing.T) {
 	)
 }
 
+func TestAPatternSharesNoTopicWithinItsGroup(t *testing.T) {
+	type regions struct {
+		All    listener.Func[string] `harbor:"pattern='orders-.*',when=type:created"`
+		Europe listener.Func[string] `harbor:"pattern='orders-eu-.*',when=type:refund"`
+		Refund listener.Func[string] `harbor:"pattern='refunds-.*',group=g"`
+		Late   listener.Func[string] `harbor:"topic=refunds-late,group=g"`
+		Apart  listener.Func[string] `harbor:"topic=invoices,group=g"`
+	}
+	idle := func(context.Context, *listener.Message[string]) error { return nil }
+	err := built(fxharbor.Config{Service: "shop"}, fxharbor.Controller[*regions](func() *regions { return &regions{idle, idle, idle, idle, idle} }))
+	wantAll(t, err, "regions.Europe: fxharbor_test.regions.All has a pattern in group \"shop.regions\" too", `regions.Late: fxharbor_test.regions.Refund reads "refunds-late" in group "g" too`)
+	if err != nil && strings.Contains(err.Error(), "Apart") {
+		t.Errorf("a topic that the pattern does not match is refused: %v", err)
+	}
+}
+
 func TestWhatIsForgottenIsNamed(t *testing.T) {
 	wantAll(t, fx.New(fx.NopLogger, fxharbor.Listen[*bare]()).Err(), "add fxharbor.Module")
 	wantAll(t, fx.New(fx.NopLogger, fxharbor.Module).Err(), "HARBOR_BROKERS", "ConfigFromEnv", "franz.New")

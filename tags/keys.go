@@ -63,7 +63,7 @@ var table = []keySpec{
 	{
 		Name: "group", Example: "group=billing-v2", Clearable: true,
 		Default: "`<service>.<topic>`, one group a topic; `<service>.<name>` for a pattern",
-		Meaning: "The consumer group. Two listeners may not share both a group and a topic.",
+		Meaning: "The consumer group. Two listeners may not share both a group and a topic, and a group has one `pattern` at most.",
 		set:     func(t *Tag, v value) { t.Group = v.name() },
 	},
 	{
@@ -131,7 +131,7 @@ var table = []keySpec{
 	{
 		Name: "when", Example: "when=type:created|updated", List: true, Clearable: true, Default: "every record",
 		Meaning: "Handle only records whose header has one of these values, decided before decoding. Others are skipped and counted. " +
-			"Fields of one controller that differ by `when` share one subscription and one order.",
+			"Fields of one controller that differ by `when` share one subscription and one order. It cannot be a header of the failure trail.",
 		set: func(t *Tag, v value) { t.When = v.when() },
 	},
 	{

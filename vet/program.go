@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fxharbor/harbor/config"
+	"github.com/fxharbor/harbor/internal/family"
 	"github.com/fxharbor/harbor/internal/source"
 )
 
@@ -47,44 +48,35 @@ func (c *checker) checkProgram(p *source.Program) {
 
 // checkClashes finds listeners that would split a topic between them, or could not be told apart.
 func (c *checker) checkClashes(registrations []source.Registration, together func(a, b source.Registration) bool) {
-	type claim struct{ cluster, group, topic, name string }
 	type holder struct {
 		where string
 		by    source.Registration
+		claim family.Claim
 	}
-	holders := map[claim][]holder{}
-	rival := func(key claim, where string, r source.Registration) string {
-		earlier := holders[key]
-		holders[key] = append(earlier, holder{where, r})
-		for _, h := range earlier {
-			if together(h.by, r) && !alternatives(h.by, r) && !c.files.Marked(r.Place, optional) && !c.files.Marked(h.by.Place, optional) {
-				return h.where
-			}
-		}
-		return ""
-	}
+	names, groups := map[string][]holder{}, map[family.Group][]holder{}
 	for _, r := range registrations {
+		rival := func(h holder) bool {
+			return together(h.by, r) && !alternatives(h.by, r) && !c.files.Marked(r.Place, optional) && !c.files.Marked(h.by.Place, optional)
+		}
 		for _, f := range r.Families(anyService) {
 			before, first := len(c.findings), f.Listeners[0]
-			topics := first.Tag.Topics
-			if first.Tag.Pattern != nil {
-				topics = []string{first.Tag.Pattern.String()}
-			}
-			for _, topic := range topics {
-				group := first.Tag.GroupFor(anyService, f.Name, topic)
-				switch other := rival(claim{cluster: config.EnvName(first.Tag.Cluster), group: group, topic: topic}, first.Where, r); other {
-				case "":
-				case first.Where:
+			for _, claim := range family.Claims(anyService, f.Name, first.Tag) {
+				held := groups[claim.Group]
+				groups[claim.Group] = append(held, holder{first.Where, r, claim})
+				switch i := slices.IndexFunc(held, func(h holder) bool { return claim.Clash(h.where, h.claim) != "" && rival(h) }); {
+				case i < 0:
+				case held[i].where == first.Where:
 					c.report("group", r.At, "%s is registered twice; remove one", r.Name)
 				default:
-					c.report("group", first.Item.Place, "%s: %s reads %q in group %q too, so each would see only some messages; "+
-						"give one its own group=, or make them fields of one controller that differ by when=", first.Where, other, topic, group)
+					c.report("group", first.Item.Place, "%s: %s", first.Where, claim.Clash(held[i].where, held[i].claim))
 				}
 			}
 			for _, l := range f.Listeners {
-				if other := rival(claim{name: config.EnvName(l.Name)}, l.Where, r); other != "" && len(c.findings) == before {
-					c.report("group", l.Item.Place, "%s: %s is named %q too; give one of them a name=", l.Where, other, l.Name)
+				name := config.EnvName(l.Name)
+				if i := slices.IndexFunc(names[name], rival); i >= 0 && len(c.findings) == before {
+					c.report("group", l.Item.Place, "%s: %s is named %q too; give one of them a name=", l.Where, names[name][i].where, l.Name)
 				}
+				names[name] = append(names[name], holder{where: l.Where, by: r})
 			}
 		}
 	}
