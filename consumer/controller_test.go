@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -184,6 +185,33 @@ func TestAGuardsFailureKeepsABlockingBatchInOrder(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestMiddlewareThatSplitsABatchLosesNothingBehindAFailure(t *testing.T) {
+	inPairs := fxharbor.Middleware(func(next listener.Handler) listener.Handler {
+		return func(ctx context.Context, call *listener.Call) (err error) {
+			for call.Messages = range slices.Chunk(call.Messages, 2) {
+				err = errors.Join(err, next(ctx, call))
+			}
+			return err
+		}
+	})
+	each(t, func(w *world) {
+		w.source(1, 6, 0)
+		var seen tape[int64]
+		w.start("onfail=block,batch=6,backoff=1ms", inPairs, handleBatch(func(_ context.Context, b *batch) error {
+			for i, m := range b.Messages {
+				if m.Offset == 1 && m.Attempt == 1 {
+					b.Fail(i, errBoom)
+				} else {
+					seen.add(m.Offset)
+				}
+			}
+			return nil
+		}))
+		w.awaitCommit(0, 6)
+		same(w, "handled", seen.all(), 0, 1, 2, 3, 4, 5)
+	})
 }
 
 func TestMiddlewareMayReturnWhileTheHandlerRunsOn(t *testing.T) {

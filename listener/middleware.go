@@ -184,9 +184,11 @@ func (c *Call) admitted(tag tags.Tag) (passages []*passage) {
 	for i := range c.passages {
 		p := &c.passages[i]
 		o := outcome.Of(c.failed[p.message])
-		if p.deferred = behind && present[p.message] && o.Err == nil; !behind && present[p.message] && o.Err == nil {
-			passages = append(passages, p)
-			p.reached++
+		if present[p.message] { // One that an earlier call of next put off stays so.
+			if p.deferred = behind && o.Err == nil; !behind && o.Err == nil {
+				passages = append(passages, p)
+				p.reached++
+			}
 		}
 		stays := o.Verb == outcome.Hold || o.Verb == outcome.Fail && (tag.Block || tag.Attempts > 1)
 		behind = behind || stays && tag.Order == tags.ByPartition
