@@ -243,6 +243,23 @@ func TestUnderTxASuccessIsRememberedOnlyOnceCommitted(t *testing.T) {
 	})
 }
 
+// The first may be unable to commit until the copy has made way for the rest of its key.
+func TestUnderTxACopyDoesNotWaitForItsFirstToCommit(t *testing.T) {
+	t.Parallel()
+	testdrivers.Each(t, func(t *testing.T, d driver.Driver) {
+		var j journal
+		app := harbortest.Start(t, options(d, idempotency.NewMemory(), "tx", single(j.handle), fx.Supply(idempotency.Options{Lease: time.Second}))...)
+		heal := app.Broker().RefuseCommits()
+		app.PublishRecords(event("a", "a"), event("a", "copy"), event("b", "b"))
+		app.Await("the message behind the copy", func() bool { return j.String() == "a b" })
+		app.Crash()
+		heal()
+		app.Restart()
+		app.Drain()
+		j.want(t, "a b a b")
+	})
+}
+
 func TestAnOutageHoldsAndUndoesNoSuccess(t *testing.T) {
 	t.Parallel()
 	testdrivers.Each(t, func(t *testing.T, d driver.Driver) {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/fxharbor/harbor/record"
 )
 
 const (
@@ -43,6 +45,13 @@ type entry struct {
 	Op           // What the store should hear next, or heard last.
 	state  State // The answer to a Claim.
 	queued bool
+	kept   *place // Where its message lies, once that has succeeded and waits for its Kafka transaction.
+}
+
+// A place is a record's own, also on a retry topic.
+type place struct {
+	record.TopicPartition
+	offset int64
 }
 
 type round struct {
@@ -114,11 +123,26 @@ func (l *ledger) ask(keys []Key) (tickets []ticket, r *round) {
 	return tickets, r
 }
 
+// keep notes that a claim's message has succeeded at a place, and has yet to commit.
+func (l *ledger) keep(e *entry, at place) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e.kept = &at
+}
+
+// keptBefore reports whether a key's message is kept at an earlier offset of the same partition.
+func (l *ledger) keptBefore(key Key, at place) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e := l.entries[key]
+	return e != nil && e.kept != nil && e.kept.TopicPartition == at.TopicPartition && e.kept.offset < at.offset
+}
+
 // end does not wait for the store.
 func (l *ledger) end(e *entry, succeeded bool, ttl time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if succeeded {
+	if e.kept = nil; succeeded {
 		l.post(e, Remember, max(ttl, time.Millisecond))
 	} else {
 		l.post(e, Release, 0)

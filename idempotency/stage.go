@@ -77,6 +77,9 @@ func (s *stage) admit(ctx context.Context, call []*pipeline.Delivery) ([]turn, e
 	blocked := false // In any other order, a batch has one message of each lane.
 	for i, t := range tickets {
 		set := sets[i]
+		if t.state == Busy && s.ledger.keptBefore(keys[i], placeOf(set.First)) {
+			continue // Its first will commit or run again. Waiting for that could keep it from committing.
+		}
 		if t.state == Claimed && !blocked {
 			turns = append(turns, turn{set, t.entry})
 		} else if t.state == Claimed {
@@ -98,11 +101,16 @@ func (s *stage) end(t turn, succeeded bool) {
 		pipeline.Conclude(t.Copies, outcome.Again)
 	} else if s.route.Tag.Tx == tags.KafkaTx || len(d.Sends) > 0 {
 		e := t.entry
+		if s.route.Tag.Tx == tags.KafkaTx {
+			s.ledger.keep(e, placeOf(d))
+		}
 		d.After(func(fate pipeline.Settlement) { s.ledger.end(e, fate.Landed && fate.Hop == "", ttl) })
 		return
 	}
 	s.ledger.end(t.entry, succeeded, ttl)
 }
+
+func placeOf(d *pipeline.Delivery) place { return place{d.Record.TopicPartition(), d.Record.Offset} }
 
 // bundleCopies ties a batch's skipped copies to its sends, so that none lands before its first does.
 func bundleCopies(turns []turn) {
