@@ -6,6 +6,7 @@ import (
 	"net"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/fxharbor/harbor/codec"
 )
@@ -34,6 +35,16 @@ func TestForReportsMistakes(t *testing.T) {
 		badKey struct {
 			A map[string]int `validate:"dive,keys,min=x,endkeys"`
 		}
+		badStruct struct {
+			A *line `validate:"omitempty,gt=0"`
+		}
+		badSibling struct {
+			Kind string
+			A    string `validate:"required_if=Kind 'a b' kind c"`
+		}
+		badOther struct {
+			A []int `validate:"dive,eq=1|nefield=B.C"`
+		}
 		left  struct{ ID int }
 		right struct{ ID int }
 		clash struct {
@@ -55,8 +66,26 @@ func TestForReportsMistakes(t *testing.T) {
 		`"oneof=1 2" cannot check a float64`:    mistake[badKind](""),
 		`"dive" cannot check a string`:          mistake[badDive](""),
 		`"min=x" cannot check a string`:         mistake[badKey](""),
+		`"gt=0" cannot check a codec_test.line`: mistake[badStruct](""),
+		`no field "kind"; did you mean "Kind"?`: mistake[badSibling](""),
+		`no field "B"`:                          mistake[badOther](""),
 	} {
 		wantError(t, err, want)
+	}
+}
+
+func TestRulesThatNameTheirSiblingsPass(t *testing.T) {
+	t.Parallel()
+	type Base struct{ Kind string }
+	type sound struct {
+		Base
+		From, To time.Time `validate:"required,gtefield=From"`
+		Lines    []line    `validate:"required_unless=Kind 'no lines' Base.Kind x"`
+		First    line      `validate:"required_with=Lines[0] Kind,nefield=Last"`
+		Last     *line     `validate:"excluded_if=Kind one"`
+	}
+	if err := mistake[sound](""); err != nil {
+		t.Error(err)
 	}
 }
 

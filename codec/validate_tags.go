@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/go-playground/validator/v10"
 
+	"github.com/fxharbor/harbor/internal/suggest"
 	"github.com/fxharbor/harbor/internal/validation"
 )
 
@@ -52,6 +54,9 @@ func checkRules(v *validator.Validate, parent, t reflect.Type, rules []string) e
 			if cause := validation.PanicOf(func() error { return tryRule(v, parent, t, alternative) }); cause != nil {
 				return fmt.Errorf("%q cannot check a %s (%v); correct the rule or the type", alternative, t, cause)
 			}
+			if err := checkSiblings(parent, alternative); err != nil {
+				return err
+			}
 		}
 		if rule == "dive" {
 			return checkElements(v, parent, t, rules[i+1:])
@@ -72,5 +77,36 @@ func checkElements(v *validator.Validate, parent, t reflect.Type, rules []string
 
 // tryRule gives the rule a parent, for one that looks at other fields.
 func tryRule(v *validator.Validate, parent, t reflect.Type, rule string) error {
+	if t.Kind() == reflect.Struct { // The validator tries no rule on one that has no name.
+		_ = v.VarWithKey("field", reflect.Zero(t).Interface(), rule)
+	}
 	return v.VarWithValue(reflect.Zero(t).Interface(), reflect.Zero(parent).Interface(), rule)
+}
+
+var paramWord = regexp.MustCompile(`'[^']*'|\S+`)
+
+// checkSiblings finds the fields that a rule names. The validator takes one that it cannot find for empty.
+func checkSiblings(parent reflect.Type, rule string) error {
+	name, param, _ := strings.Cut(rule, "=")
+	step := 1
+	switch name {
+	case "required_if", "required_unless", "excluded_if", "excluded_unless", "skip_unless":
+		step = 2 // A value follows each field.
+	case "required_with", "required_with_all", "required_without", "required_without_all",
+		"excluded_with", "excluded_with_all", "excluded_without", "excluded_without_all",
+		"eqfield", "nefield", "gtfield", "gtefield", "ltfield", "ltefield", "fieldcontains", "fieldexcludes":
+	default:
+		return nil
+	}
+	var fields []string
+	for _, f := range reflect.VisibleFields(parent) {
+		fields = append(fields, f.Name)
+	}
+	for words := range slices.Chunk(paramWord.FindAllString(param, -1), step) {
+		field, _, _ := strings.Cut(strings.Trim(words[0], "'"), ".")
+		if field, _, _ = strings.Cut(field, "["); !slices.Contains(fields, field) {
+			return fmt.Errorf("%q: the struct has no field %q; %s", rule, field, suggest.Hint(field, fields))
+		}
+	}
+	return nil
 }
