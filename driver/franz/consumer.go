@@ -168,6 +168,9 @@ func (c *consumer) gather(fetches kgo.Fetches) (first error) {
 		if p.Err == nil || isAny(p.Err, context.Canceled, context.DeadlineExceeded, kgo.ErrClientClosed) {
 			return
 		}
+		if recreated(p.Err) && c.owned[tp] != nil {
+			c.startOver(p.Topic)
+		}
 		what := "consume as " + c.options.Group
 		if p.Topic != "" {
 			what = "consume " + tp.String()

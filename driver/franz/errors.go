@@ -54,6 +54,9 @@ func unknownTopic(err error) bool {
 	return isAny(err, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID)
 }
 
+// recreated reports whether a topic has lost the id by which franz-go knows it.
+func recreated(err error) bool { return errors.Is(err, kerr.UnknownTopicID) }
+
 func tooLarge(err error) bool {
 	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge)
 }

@@ -22,6 +22,9 @@ const waryFor = time.Minute
 // refuses. In either case the lane waits for what is under way, and then sends one batch at a time
 // on a client of its own, halving a refused batch until the bad record stands alone.
 //
+// A client also refuses for ever a topic that was deleted and made again. The lane then takes the topic
+// over, with a new client each time: purging the old one would reuse sequence numbers, and could lose records.
+//
 // The producer's mutex guards it.
 type lane struct {
 	producer *producer
@@ -32,11 +35,12 @@ type lane struct {
 	held      []*send
 	running   bool
 	waryUntil time.Time
+	recreated bool
 }
 
 // enter reports whether s may go to the shared client, and holds it if not.
 func (l *lane) enter(s *send) bool {
-	if s.size <= batchRoom && !l.running && len(l.refused)+len(l.held) == 0 && s.queued.After(l.waryUntil) {
+	if s.size <= batchRoom && !l.running && !l.recreated && len(l.refused)+len(l.held) == 0 && s.queued.After(l.waryUntil) {
 		l.direct++
 		return true
 	}
@@ -52,6 +56,7 @@ func (s *send) settle(_ *kgo.Record, err error) {
 	var overtaken []*send
 	p.mu.Lock()
 	l.direct--
+	l.recreated = l.recreated || recreated(err)
 	again := badBatch(err) && s.wire.Partition != record.AnyPartition
 	if again {
 		l.refused, l.waryUntil = append(l.refused, s), time.Now().Add(waryFor)
@@ -139,6 +144,10 @@ func (l *lane) deliver(sends []*send) {
 		} else {
 			p.finish(s, p.outcome(l.client, s, errs[i]))
 		}
+	}
+	if slices.ContainsFunc(errs, recreated) {
+		l.client.close(p.client.life)
+		l.client = nil
 	}
 	for half := range slices.Chunk(suspects, max((len(suspects)+1)/2, 1)) {
 		l.deliver(half)
