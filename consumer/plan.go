@@ -28,19 +28,22 @@ func (e *Engine) plan(endpoints []listener.Endpoint) ([]*subscription, error) {
 		return cmp.Compare(cmp.Or(a.Controller, a.Where), cmp.Or(b.Controller, b.Where))
 	})
 	var mistakes []error
-	var parsed []family.Listener[pipeline.Binding]
+	var on, off []family.Listener[pipeline.Binding]
 	for _, b := range bindings {
 		tag, err := e.tagOf(b)
-		if err != nil {
+		l := family.Listener[pipeline.Binding]{Where: b.Where, Name: nameOf(b), Controller: b.Controller, Tag: tag, Item: b}
+		switch {
+		case err != nil:
 			mistakes = append(mistakes, blame(b.Where, err))
-		} else if !tag.Off {
-			parsed = append(parsed, family.Listener[pipeline.Binding]{
-				Where: b.Where, Name: nameOf(b), Controller: b.Controller, Tag: tag, Item: b,
-			})
+		case tag.Off:
+			off = append(off, l)
+		default:
+			on = append(on, l)
 		}
 	}
+	mistakes = append(mistakes, family.CheckOff(on, off))
 	var subscriptions []*subscription
-	for _, f := range family.Gather(e.opts.Config.Service, parsed) {
+	for _, f := range family.Gather(e.opts.Config.Service, on) {
 		mistakes = append(mistakes, f.Err)
 		var routes []*route
 		for _, l := range f.Listeners {

@@ -102,7 +102,7 @@ func TestEveryMistakeIsListedAtOnce(t *testing.T) {
 
 func TestAPatternSharesNoTopicWithinItsGroup(t *testing.T) {
 	type regions struct {
-		All    listener.Func[string] `harbor:"pattern='orders-.*',when=type:created"`
+		All    listener.Func[string] `harbor:"pattern='orders-.*',when=type:created,name=everywhere"`
 		Europe listener.Func[string] `harbor:"pattern='orders-eu-.*',when=type:refund"`
 		Refund listener.Func[string] `harbor:"pattern='refunds-.*',group=g"`
 		Late   listener.Func[string] `harbor:"topic=refunds-late,group=g"`
@@ -113,6 +113,23 @@ func TestAPatternSharesNoTopicWithinItsGroup(t *testing.T) {
 	wantAll(t, err, "regions.Europe: fxharbor_test.regions.All has a pattern in group \"shop.regions\" too", `regions.Late: fxharbor_test.regions.Refund reads "refunds-late" in group "g" too`)
 	if err != nil && strings.Contains(err.Error(), "Apart") {
 		t.Errorf("a topic that the pattern does not match is refused: %v", err)
+	}
+}
+
+func TestAFieldIsOffOnlyWithItsWholeSubscription(t *testing.T) {
+	type accounts struct {
+		Opened listener.Func[string] `harbor:"topic=accounts,when=type:opened"`
+		Closed listener.Func[string] `harbor:"topic=accounts,when=type:closed"`
+		Audit  listener.Func[string] `harbor:"topic=audit"`
+	}
+	idle := func(context.Context, *listener.Message[string]) error { return nil }
+	controller := fxharbor.Controller[*accounts](func() *accounts { return &accounts{idle, idle, idle} })
+	wantAll(t, built(fxharbor.Config{Service: "shop", Listeners: map[string]string{"closed": "off"}}, controller),
+		"accounts.Closed: it is off, but fxharbor_test.accounts.Opened would commit past its messages")
+	for _, off := range []map[string]string{{"closed": "off", "opened": "off"}, {"audit": "off"}} {
+		if err := built(fxharbor.Config{Service: "shop", Listeners: off}, controller); err != nil {
+			t.Error(err)
+		}
 	}
 }
 

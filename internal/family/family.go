@@ -44,6 +44,18 @@ func Gather[T any](service string, listeners []Listener[T]) []Family[T] {
 	return families
 }
 
+// CheckOff refuses listeners that are off while the rest of their family reads on.
+func CheckOff[T any](on, off []Listener[T]) error {
+	var mistakes []error
+	for _, l := range off {
+		if i := slices.IndexFunc(on, func(other Listener[T]) bool { return related(l, other) }); i >= 0 {
+			mistakes = append(mistakes, fmt.Errorf("%s: it is off, but %s would commit past its messages; "+
+				"switch off every field of their subscription, or change its when= to skip them for good", l.Where, on[i].Where))
+		}
+	}
+	return errors.Join(mistakes...)
+}
+
 func related[T any](a, b Listener[T]) bool {
 	return a.Controller != "" && a.Controller == b.Controller && a.Tag.Group == b.Tag.Group &&
 		config.EnvName(a.Tag.Cluster) == config.EnvName(b.Tag.Cluster) && slices.Equal(reads(a.Tag), reads(b.Tag)) &&
@@ -68,6 +80,7 @@ func (f *Family[T]) reconcile(service string) {
 		f.Name = name[strings.LastIndex(name, ".")+1:]
 		for i, l := range f.Listeners {
 			if l.Tag.Pattern != nil {
+				l.Tag.Name = "" // A field's own does not count.
 				f.Listeners[i].Tag.Group = l.Tag.GroupFor(service, f.Name, "")
 			}
 		}
