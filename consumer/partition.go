@@ -63,10 +63,9 @@ func (m *member) Assigned(committed driver.Offsets) {
 		}
 		from, sought := m.seek(tp, offset.At)
 		if latest, ok := m.latest[tp]; ok && !sought && offset.At == driver.NoOffset {
-			from, sought = latest.At, true
+			from, sought, mustCommit = latest.At, true, true
 		}
 		if sought {
-			mustCommit = true // A replay that ended at the old commit would otherwise look like no progress.
 			m.assign(tp, offset, from, nil).rewind = true
 			m.interrupt()
 		} else {

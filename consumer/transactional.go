@@ -166,6 +166,11 @@ func (t *transactional) plan() (tx *plan, more bool) {
 	t.gathered = 0
 	for tp, p := range t.partitions {
 		s, fits := shareOf(p, now, room)
+		if len(s.jobs) > 0 && !p.moved(s.offset) {
+			// A replay has come back to the old commit. Offsets show whether a transaction landed, so the rewind goes first.
+			s, fits = shareOf(p, now, 0)
+			more = true
+		}
 		if p.Cramp(s.cramped) {
 			t.dispatch(now)
 		}

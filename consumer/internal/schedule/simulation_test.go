@@ -277,3 +277,24 @@ func TestShedJobsLetGoOfTheirItems(t *testing.T) {
 		t.Errorf("the jobs hold %q and %q", jobs[0].Item, jobs[1].Item)
 	}
 }
+
+func TestACrampedPartitionClosesItsGapsEvenInAStall(t *testing.T) {
+	s := schedule.New[int](schedule.Rules{Concurrency: 2, Batches: []schedule.Batch{{Size: 1}}})
+	p := s.Assign(0, 0, nil)
+	for offset, lane := range []uint64{1, 1, 2, 3} {
+		p.Add(&schedule.Job[int]{Offset: int64(offset), Lane: lane})
+	}
+	first, third := s.Take(0, nil)[0], s.Take(0, nil)[0]
+	p.Stall(true)
+	for _, j := range []*schedule.Job[int]{first, third} {
+		p.Release(j)
+		p.EndCall()
+	}
+	if call := s.Take(0, nil); len(call) > 0 {
+		t.Fatalf("offset %d started in a stall", call[0].Offset)
+	}
+	p.Cramp(true)
+	if gap, fresh := s.Take(0, nil), s.Take(0, nil); len(gap) != 1 || gap[0].Offset != 1 || len(fresh) > 0 {
+		t.Errorf("started %v and %v, want only offset 1", gap, fresh)
+	}
+}
