@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"github.com/fxharbor/harbor/driver"
@@ -82,31 +83,35 @@ func (m *member) skipDeleted(p *partition, earliest int64) {
 }
 
 // jobOf returns nil for a record that is another group's retry, or that no route takes.
+// The group's own retry was taken once, so it goes to the first route to be dead-lettered.
 func (m *member) jobOf(p *partition, r *record.Record, spare *slab, wanted int) *job {
-	for kind, route := range m.routes {
-		if !route.accepts(r) {
-			continue
-		}
-		j := spare.newJob(m.tag.Order, wanted)
-		w := &j.Item
-		j.Offset, j.Kind, j.Size, w.record, w.partition = r.Offset, kind, sizeOf(r), *r, p
-		if m.tag.Order == tags.ByKey && len(r.Key) > 0 {
-			j.Lane = maphash.Bytes(laneSeed, r.Key) | 1 // Two keys that collide only wait for each other.
-		}
-		if p.stream.level == 0 {
-			return j
-		}
+	kind := slices.IndexFunc(m.routes, func(route *route) bool { return route.accepts(r) })
+	var back *setback
+	if p.stream.level > 0 {
 		t, valid := trail.Read(r.Headers)
 		if t.Group != "" && t.Group != m.group {
 			return nil
 		}
-		if w.setback = (&setback{place: outcome.PlaceOf(p.stream.level, t.Count)}); valid {
-			w.setback.trail = &t
+		if back = (&setback{place: outcome.PlaceOf(p.stream.level, t.Count)}); valid {
+			back.trail = &t
 		}
-		j.Size += retryOverhead
-		return j
+		if valid && t.Group == m.group {
+			kind = max(kind, 0)
+		}
 	}
-	return nil
+	if kind < 0 {
+		return nil
+	}
+	j := spare.newJob(m.tag.Order, wanted)
+	w := &j.Item
+	j.Offset, j.Kind, j.Size, w.record, w.partition, w.setback = r.Offset, kind, sizeOf(r), *r, p, back
+	if m.tag.Order == tags.ByKey && len(r.Key) > 0 {
+		j.Lane = maphash.Bytes(laneSeed, r.Key) | 1 // Two keys that collide only wait for each other.
+	}
+	if back != nil {
+		j.Size += retryOverhead
+	}
+	return j
 }
 
 // untilDue is how long a retry has yet to wait. A timestamp later than the first sighting of its

@@ -322,3 +322,18 @@ func TestWhateverCouldBeConsumedCanHop(t *testing.T) {
 		})
 	}
 }
+
+// As after a rollback, or on an old instance during a deploy.
+func TestARetryThatNoListenerTakesAnyMoreIsDeadLettered(t *testing.T) {
+	each(t, func(w *world) {
+		w.create(w.topic, 1)
+		w.send(orderRecord("a", "type=closed"))
+		newer := w.start("when=type:closed|opened,retry=1h", handle(func(context.Context, *message) error { return errBoom }))
+		w.expect(w.retry(1), 1)
+		newer.stop()
+		var seen tape[string]
+		w.start("when=type:opened,retry=1ms", idsInto(&seen))
+		mentions(w, header(w.expect(w.dlq(), 1)[0], "x-last-error"), "no listener takes it any more")
+		same(w, "handled", seen.all())
+	})
+}

@@ -67,7 +67,7 @@ func (e *Engine) newRoute(b pipeline.Binding, name string, tag tags.Tag) (*route
 	if handler.Around != nil {
 		r.run = handler.Around(r.run)
 	}
-	r.run = decodeWith(handler.Decode, r.run)
+	r.run = r.decodeWith(handler.Decode, r.run)
 	apply(tag.Breaker.On, policies.Breaker, "breaker needs Options.Policies.Breaker; make one with package breaker")
 	apply(policies.Telemetry != nil, policies.Telemetry, "")
 	return r, errors.Join(mistakes...)
@@ -98,11 +98,11 @@ func (r *route) accepts(rec *record.Record) bool {
 }
 
 // decodeWith passes on only what decodes.
-func decodeWith(decode func(context.Context, *pipeline.Delivery) error, next pipeline.Stage) pipeline.Stage {
+func (r *route) decodeWith(decode func(context.Context, *pipeline.Delivery) error, next pipeline.Stage) pipeline.Stage {
 	return func(ctx context.Context, deliveries []*pipeline.Delivery) {
 		whole := true
 		for i, d := range deliveries {
-			err := decodeSafely(ctx, decode, d)
+			err := r.decodeSafely(ctx, decode, d)
 			if err == nil {
 				continue
 			}
@@ -124,7 +124,12 @@ func decodeWith(decode func(context.Context, *pipeline.Delivery) error, next pip
 	}
 }
 
-func decodeSafely(ctx context.Context, decode func(context.Context, *pipeline.Delivery) error, d *pipeline.Delivery) (err error) {
+var errOrphan = errors.New("it was waiting for a retry, and no listener takes it any more; restore the when= that did, and redrive it")
+
+func (r *route) decodeSafely(ctx context.Context, decode func(context.Context, *pipeline.Delivery) error, d *pipeline.Delivery) (err error) {
+	if d.Trail != nil && !r.accepts(&d.Record) {
+		return errOrphan
+	}
 	defer recoverInto(&err)
 	return decode(ctx, d)
 }
