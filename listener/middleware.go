@@ -42,13 +42,10 @@ func Guard(allow func(ctx context.Context, m *Message[any]) (bool, error)) Middl
 					allowed = append(allowed, m)
 				}
 			}
-			all := call.Messages
-			if len(allowed) == len(all) {
+			if len(allowed) == len(call.Messages) {
 				return next(ctx, call)
 			}
-			call.Messages = allowed
-			call.failRest(next(ctx, call))
-			call.Messages = all
+			call.pass(ctx, next, allowed)
 			return call.lift()
 		}
 	}
@@ -58,7 +55,7 @@ func Guard(allow func(ctx context.Context, m *Message[any]) (bool, error)) Middl
 func Reclassify(filter func(error) error) Middleware {
 	return func(next Handler) Handler {
 		return func(ctx context.Context, call *Call) error {
-			call.failRest(next(ctx, call))
+			call.pass(ctx, next, call.Messages)
 			for i := range call.Messages {
 				if err := call.Err(i); err != nil {
 					call.Fail(i, filter(err))
@@ -78,10 +75,15 @@ func (c *Call) lift() error {
 	return c.Err(0)
 }
 
-func (c *Call) failRest(err error) {
-	for i := range c.Messages {
-		if c.Err(i) == nil {
-			c.Fail(i, err)
+// pass calls next with some messages. Its error fails them all, whatever next has done to the list.
+func (c *Call) pass(ctx context.Context, next Handler, messages []*Message[any]) {
+	all := c.Messages
+	c.Messages = slices.Clone(messages)
+	err := next(ctx, c)
+	c.Messages = all
+	for _, m := range messages {
+		if c.errOf(m) == nil {
+			c.fail(m, err)
 		}
 	}
 }
@@ -190,7 +192,7 @@ func (c *Call) admitted(tag tags.Tag) (passages []*passage) {
 				p.reached++
 			}
 		}
-		stays := o.Verb == outcome.Hold || o.Verb == outcome.Fail && (tag.Block || tag.Attempts > 1)
+		stays := p.deferred || o.Verb == outcome.Hold || o.Verb == outcome.Fail && (tag.Block || tag.Attempts > 1)
 		behind = behind || stays && tag.Order == tags.ByPartition
 	}
 	return passages
