@@ -76,8 +76,13 @@ func (m *member) Assigned(committed driver.Offsets) {
 	m.unmeasured = true
 	m.reportAssigned(partitions)
 	m.mu.Unlock()
-	if mustCommit {
-		_ = m.commitAll() // A failure is reported, and tried again with the next commit.
+	if mustCommit && m.commitAll() != nil {
+		return // It is reported, and tried again with the next commit.
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for tp := range committed {
+		delete(m.latest, tp) // If its commit is ever gone, so is the topic that this offset was of.
 	}
 }
 

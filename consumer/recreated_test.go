@@ -5,7 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/fxharbor/harbor/config"
+	"github.com/fxharbor/harbor/event"
 )
 
 func TestADeletedDeadLetterTopicIsMadeAndWrittenAgain(t *testing.T) {
@@ -48,4 +53,19 @@ func TestARecreatedSourceIsReadFromItsStart(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestALeaderThatIsSlowToLearnOfATopicCostsNoPartition(t *testing.T) {
+	eachWithFaults(t, func(w *world) {
+		w.source(1, 1, 0)
+		var seen tape[string]
+		a := w.start("", idsInto(&seen))
+		w.awaitCommit(0, 1)
+		fault := w.fault(kmsg.Fetch, kfake.Fault{Topic: w.topic, Err: kerr.UnknownTopicID, Count: 7})
+		w.send(orderRecord("a"))
+		w.awaitHits(fault, 7)
+		w.send(orderRecord("b"))
+		same(w, "handled", seen.await(w, 3), "0/0", "a", "b")
+		equal(w, "revokes", len(eventsOf[event.Revoked](a)), 0)
+	})
 }

@@ -127,7 +127,9 @@ func (c *consumer) Poll(ctx context.Context) ([]driver.Fetch, error) {
 			return nil, err
 		}
 		c.resize(len(c.owned))
-		err := c.gather(c.await(ctx))
+		fetches := c.await(ctx)
+		c.followRecreated(fetches)
+		err := c.gather(fetches)
 		c.resize(len(c.owned))
 		c.hurryResumed()
 		if err != nil || len(c.polled.fetches) > 0 {
@@ -167,9 +169,6 @@ func (c *consumer) gather(fetches kgo.Fetches) (first error) {
 		}
 		if p.Err == nil || isAny(p.Err, context.Canceled, context.DeadlineExceeded, kgo.ErrClientClosed) {
 			return
-		}
-		if recreated(p.Err) && c.owned[tp] != nil {
-			c.startOver(p.Topic)
 		}
 		what := "consume as " + c.options.Group
 		if p.Topic != "" {

@@ -54,8 +54,8 @@ func unknownTopic(err error) bool {
 	return isAny(err, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID)
 }
 
-// recreated reports whether a topic has lost the id by which franz-go knows it.
-func recreated(err error) bool { return errors.Is(err, kerr.UnknownTopicID) }
+// unknownID reports whether a topic has lost the id by which franz-go knows it, or a broker has yet to learn it.
+func unknownID(err error) bool { return errors.Is(err, kerr.UnknownTopicID) }
 
 func tooLarge(err error) bool {
 	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge)

@@ -77,14 +77,6 @@ func (c *consumer) onLost(_ context.Context, _ *kgo.Client, _ map[string][]int32
 	c.inPoll(func() { c.release(byTopic(maps.Keys(c.owned)), c.options.Rebalancer.Lost) })
 }
 
-// startOver takes a topic up afresh, which franz-go needs once it has been deleted. Its partitions
-// count as lost, so that no offset of the old topic is committed to a new one.
-func (c *consumer) startOver(topic string) {
-	c.release(map[string][]int32{topic: byTopic(maps.Keys(c.owned))[topic]}, c.options.Rebalancer.Lost)
-	c.client.PurgeTopicsFromConsuming(topic)
-	c.client.AddConsumeTopics(topic)
-}
-
 // release gives partitions up. Any whose offsets never arrived were never announced, and go in silence.
 func (c *consumer) release(topics map[string][]int32, tell func([]record.TopicPartition)) {
 	var gone []record.TopicPartition

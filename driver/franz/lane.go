@@ -22,8 +22,8 @@ const waryFor = time.Minute
 // refuses. In either case the lane waits for what is under way, and then sends one batch at a time
 // on a client of its own, halving a refused batch until the bad record stands alone.
 //
-// A client also refuses for ever a topic that was deleted and made again. The lane then takes the topic
-// over, with a new client each time: purging the old one would reuse sequence numbers, and could lose records.
+// A client also refuses for ever a topic that was deleted and made again. Its records take the same way,
+// on a new client: purging the old one would reuse sequence numbers, and could lose records.
 //
 // The producer's mutex guards it.
 type lane struct {
@@ -35,12 +35,11 @@ type lane struct {
 	held      []*send
 	running   bool
 	waryUntil time.Time
-	recreated bool
 }
 
 // enter reports whether s may go to the shared client, and holds it if not.
 func (l *lane) enter(s *send) bool {
-	if s.size <= batchRoom && !l.running && !l.recreated && len(l.refused)+len(l.held) == 0 && s.queued.After(l.waryUntil) {
+	if s.size <= batchRoom && !l.running && len(l.refused)+len(l.held) == 0 && s.queued.After(l.waryUntil) {
 		l.direct++
 		return true
 	}
@@ -56,8 +55,7 @@ func (s *send) settle(_ *kgo.Record, err error) {
 	var overtaken []*send
 	p.mu.Lock()
 	l.direct--
-	l.recreated = l.recreated || recreated(err)
-	again := badBatch(err) && s.wire.Partition != record.AnyPartition
+	again := badBatch(err) && s.wire.Partition != record.AnyPartition || unknownID(err) && p.allAnswered(s)
 	if again {
 		l.refused, l.waryUntil = append(l.refused, s), time.Now().Add(waryFor)
 	} else if len(l.refused) > 0 {
@@ -145,7 +143,7 @@ func (l *lane) deliver(sends []*send) {
 			p.finish(s, p.outcome(l.client, s, errs[i]))
 		}
 	}
-	if slices.ContainsFunc(errs, recreated) {
+	if slices.ContainsFunc(errs, unknownID) {
 		l.client.close(p.client.life)
 		l.client = nil
 	}

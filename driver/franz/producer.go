@@ -153,15 +153,20 @@ func (p *producer) outcome(cl *client, s *send, err error) error {
 	if err == nil {
 		return nil
 	}
-	now, kind := p.traffic.count(), driver.ErrUnknownOutcome
+	kind := driver.ErrUnknownOutcome
 	switch {
 	case s.wire.Partition == record.AnyPartition, // It never joined a batch.
 		badBatch(err),
-		(badTopic(err) || denied(err)) && now.unanswered == s.before.unanswered,
-		cl.lastOutage() != nil && now.written == s.before.written:
+		(badTopic(err) || denied(err)) && p.allAnswered(s),
+		cl.lastOutage() != nil && p.traffic.written.Load() == s.before.written:
 		kind = driver.ErrNotSent
 	}
 	return cl.explain("send to "+s.wire.Topic+": "+kind.Error(), marked{err, kind})
+}
+
+// allAnswered reports whether every request that may have carried s got its answer.
+func (p *producer) allAnswered(s *send) bool {
+	return p.traffic.unanswered.Load() == s.before.unanswered
 }
 
 func (p *producer) Close(ctx context.Context) error {

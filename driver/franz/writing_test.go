@@ -141,3 +141,14 @@ func TestTransactionsOnEachProtocol(t *testing.T) {
 		})
 	}
 }
+
+func TestNoSendFailsForARecreatedTopic(t *testing.T) {
+	t.Parallel()
+	r, records := newRig(t, embedded.Options{Topics: map[string]int32{topic: 2}}), numbered(20, 10, 2)
+	p := r.producer(sending(config.Uncompressed))
+	r.must(errors.Join(r.send(p, numbered(4, 10, 2))...))
+	r.must(r.broker.Cluster().DeleteTopic(topic))
+	r.must(r.broker.Cluster().CreateTopic(topic, 2, nil))
+	r.must(errors.Join(slices.Concat(r.send(p, records[:10]), r.send(p, records[10:]))...))
+	r.expect(r.consumer(1<<20), records)
+}
