@@ -119,6 +119,7 @@ func (r *responder[T, R]) answer(ctx context.Context, call []*pipeline.Delivery)
 	if err != nil || !wanted {
 		return err
 	}
+	ctx = context.WithoutCancel(ctx) // Success after the deadline is still success.
 	reply := replyTo(d, to.Reply())
 	if !isNil(value) {
 		payload := codec.Payload{Topic: to.Topic, Headers: reply.Headers}
@@ -126,7 +127,7 @@ func (r *responder[T, R]) answer(ctx context.Context, call []*pipeline.Delivery)
 		reply.Value, reply.Headers = payload.Data, payload.Headers
 	}
 	if err == nil {
-		err = r.route.CheckSend(context.WithoutCancel(ctx), &reply)
+		err = r.route.CheckSend(ctx, &reply)
 	}
 	if errors.Is(err, codec.ErrUnavailable) {
 		return &outcome.Error{Outcome: outcome.Outage(err)}

@@ -130,3 +130,29 @@ func TestOutageHoldsAHandlerThatSends(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAnswerThatComesAfterTheDeadlineIsStillEncoded(t *testing.T) {
+	t.Parallel()
+	type Late struct {
+		Answer listener.ReplyFunc[string, Evolved] `harbor:"topic=ask,codec=avro,timeout=1ms"`
+	}
+	s := newServer(t)
+	s.seed(1, sr.TypeAvro, `"string"`)
+	app := harbortest.Start(t, harbortest.Topic("ask.reply", 1), fxharbor.Codec(avro.New),
+		fxharbor.Controller[*Late](func() *Late {
+			return &Late{func(ctx context.Context, _ *listener.Message[string]) (Evolved, error) {
+				<-ctx.Done()
+				return Evolved{}, nil
+			}}
+		}),
+		harbortest.Configure(func(c *config.Config) { c.Registry = config.Registry{URLs: []string{s.url}, Register: true} }))
+	request := record.Record{Topic: "ask", Value: framed(1, "\x02a").Data}
+	request.Headers.Add("kafka_correlationId", "id")
+	request.Headers.Add("kafka_replyTopic", "ask.reply")
+	request.Headers.Add("kafka_replyPartition", "0")
+	app.PublishRecords(request)
+	app.Drain()
+	if answers, failed := len(app.Records("ask.reply")), len(app.DeadLetters("Answer")); answers != 1 || failed > 0 {
+		t.Errorf("%d answers and %d failures, want 1 and 0", answers, failed)
+	}
+}
