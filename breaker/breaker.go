@@ -44,6 +44,7 @@ type Breaker struct {
 
 	// Fixed by the first call, since tags are read after handlers are built.
 	settings tags.Breaker
+	fixed    bool
 	givenBy  map[string]string // The listener that gave each key.
 	circuit  func() *gobreaker.TwoStepCircuitBreaker[struct{}]
 
@@ -66,6 +67,7 @@ func (s *Set) newBreaker(name string) *Breaker {
 	b.circuit = sync.OnceValue(func() *gobreaker.TwoStepCircuitBreaker[struct{}] {
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		b.fixed = true
 		settings := b.settings
 		settings.Open = s.pace(settings.Open)
 		return gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{

@@ -68,17 +68,41 @@ func (s *Set) Wrap(route *pipeline.Route, next pipeline.Stage) (pipeline.Stage, 
 		adopt(b, route, "breaker.window", &b.settings.Window, given.Window),
 		adopt(b, route, "breaker.open", &b.settings.Open, given.Open),
 	)
+	if watch := route.Watch; given.Name == "" {
+		route.Watch = func(e event.Event) {
+			if _, stopped := e.(event.Stopped); stopped {
+				s.forget(b)
+			}
+			if watch != nil {
+				watch(e)
+			}
+		}
+	}
 	return (&gate{Breaker: b, next: next}).run, err
+}
+
+// forget lets a listener that is added again begin with a new breaker.
+func (s *Set) forget(b *Breaker) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.breakers[b.name] == b {
+		delete(s.breakers, b.name)
+	}
 }
 
 // adopt takes a setting from whichever listener gives it.
 func adopt[V comparable](b *Breaker, route *pipeline.Route, key string, setting *V, given V) error {
-	if !route.Tag.Has(key) || b.givenBy[key] != "" && *setting == given {
+	switch other := b.givenBy[key]; {
+	case !route.Tag.Has(key):
 		return nil
-	}
-	if other := b.givenBy[key]; other != "" {
+	case *setting == given:
+	case other != "" && other != route.Name:
 		return fmt.Errorf("%s=%v, but listener %s gives breaker %q %v; give it once", key, given, other, b.name, *setting)
+	case b.fixed:
+		return fmt.Errorf("%s=%v, but breaker %q is already in use with %v; give it where the breaker is first named", key, given, b.name, *setting)
+	default:
+		*setting = given
 	}
-	*setting, b.givenBy[key] = given, route.Name
+	b.givenBy[key] = cmp.Or(b.givenBy[key], route.Name)
 	return nil
 }

@@ -291,3 +291,18 @@ func TestTheDrainFinishesAndAcknowledgesARunningEventInItsTrace(t *testing.T) {
 		}
 	})
 }
+
+func TestABreakerEndsWithItsSessionAndKeepsItsSettingsOnceInUse(t *testing.T) {
+	each(t, harmovela.Options{}, func(r *rig) {
+		r.publish(task("a"))
+		own := r.open("own", "retry=1s,breaker,breaker.open=30s", nil, types("task.*"))
+		r.open("first", "retry=1s,breaker=shared", nil, types("task.*"))
+		r.Drain()
+		r.must(own.Close(r.ctx()))
+		r.open("own", "retry=1s,breaker,breaker.open=10s", nil, types("task.*"))
+		_, err := r.agent.Open(r.ctx(), harmovela.SessionConfig{
+			ID: "second", Tag: "retry=1s,breaker=shared,breaker.ratio=0.2", Filters: []harmovela.Filter{types("task.*")}, Handle: own.handle,
+		})
+		mentions(r, err, "already in use")
+	})
+}
