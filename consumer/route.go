@@ -124,14 +124,18 @@ func (r *route) decodeWith(decode func(context.Context, *pipeline.Delivery) erro
 	}
 }
 
-var errOrphan = errors.New("it was waiting for a retry, and no listener takes it any more; restore the when= that did, and redrive it")
+var errOrphan = errors.New("it was waiting for a retry, and no listener takes it any more; restore the when= or the filter that did, and redrive it")
 
 func (r *route) decodeSafely(ctx context.Context, decode func(context.Context, *pipeline.Delivery) error, d *pipeline.Delivery) (err error) {
-	if d.Trail != nil && !r.accepts(&d.Record) {
+	retry := d.Trail != nil
+	if retry && !r.accepts(&d.Record) {
 		return errOrphan
 	}
 	defer recoverInto(&err)
-	return decode(ctx, d)
+	if err = decode(ctx, d); retry && d.Skipped {
+		d.Skipped, err = false, errOrphan
+	}
+	return err
 }
 
 // keepSends holds back a call's sends, for the transaction that commits its offsets.

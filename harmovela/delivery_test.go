@@ -300,3 +300,19 @@ func TestAFieldThatCannotNameATopic(t *testing.T) {
 		same(r, "receipts", r.receipts(topic), "illegal", "missing")
 	}, harbortest.Topic(topic, 1), noNewTopics)
 }
+
+func TestARetryThatNoFilterTakesAnyMoreIsDeadLettered(t *testing.T) {
+	each(t, harmovela.Options{}, func(r *rig) {
+		forOther, otherType := task("a"), task("b")
+		forOther.Target, otherType.Target, otherType.Type = "you", "me", "task.started"
+		r.publish(forOther, otherType)
+		in := r.open("s1", "retry=1h", func(*harmovela.Message) error { return errors.New("no") }, types("task.*"))
+		r.Await("both to hop", func() bool { return len(r.Retries("aep-s1")) == 2 })
+		r.must(in.Close(r.ctx()))
+		in = r.open("s1", "retry=1ms", nil, harmovela.Filter{Types: []string{"task.progress"}, Target: []string{"me"}})
+		r.Drain()
+		if dead := r.DeadLetters("aep-s1"); len(dead) != 2 || len(in.all()) > 0 {
+			r.Errorf("%d dead letters and %d handled, want 2 and 0", len(dead), len(in.all()))
+		}
+	}, harbortest.RealDelays())
+}
