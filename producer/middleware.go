@@ -26,27 +26,32 @@ type Outgoing struct {
 	Kept    bool   // A transaction or the outbox takes the records, and lands them later or never.
 
 	delivery delivery
+	topic    string // As first addressed, for errors.
 	reached  bool   // The records may have left.
 	queued   func() // Lets an asynchronous caller go on.
 }
 
 // Use adds middleware outside all that the producer has. Call it before the first send.
 func (p *Producer) Use(m Middleware) {
-	if p.chain == nil {
-		p.chain = deliverNamed
+	inner := p.chain
+	if inner == nil {
+		inner = deliverNamed
 	}
-	p.chain = m(p.chain)
+	p.chain = m(func(ctx context.Context, out *Outgoing) error { return out.tell(inner(ctx, out)) })
 }
 
-// intercept runs the middleware, and makes sure that its own errors tell the outcome too.
+// intercept runs the middleware.
 func (p *Producer) intercept(ctx context.Context, out *Outgoing) error {
-	out.Cluster, out.Kept = out.delivery.cluster.name, out.delivery.sink != nil
-	topic := out.Records[0].Topic
+	out.Cluster, out.Kept, out.topic = out.delivery.cluster.name, out.delivery.sink != nil, out.Records[0].Topic
 	chain := p.chain
 	if chain == nil {
 		chain = deliverNamed
 	}
-	err := chain(ctx, out)
+	return out.tell(chain(ctx, out))
+}
+
+// tell makes sure that a middleware's own errors tell the outcome too.
+func (out *Outgoing) tell(err error) error {
 	if out.reached && errors.Is(err, ErrNotSent) {
 		err = fmt.Errorf("a middleware tried more than once, and another try than this may have arrived: %w", withoutOutcome{err})
 	}
@@ -54,9 +59,9 @@ func (p *Producer) intercept(ctx context.Context, out *Outgoing) error {
 		return err
 	}
 	if out.reached {
-		return sendFailure(topic, ErrUnknownOutcome, err)
+		return sendFailure(out.topic, ErrUnknownOutcome, err)
 	}
-	return sendFailure(topic, ErrNotSent, err)
+	return sendFailure(out.topic, ErrNotSent, err)
 }
 
 // chainOf puts the named middleware around the delivery. It returns nil for no names.

@@ -65,11 +65,16 @@ func TestMiddlewareFailuresTellTheOutcome(t *testing.T) {
 			return refusal
 		}
 	}}})
+	var outside error // As telemetry sees it.
+	r.Producer.Use(func(next producer.SendFunc) producer.SendFunc {
+		return func(ctx context.Context, out *producer.Outgoing) error { outside = next(ctx, out); return outside }
+	})
 	send := func(value string) error {
 		return producer.For[string](r.Producer, "t").SendAsync(t.Context(), "", value).Wait(t.Context())
 	}
 	wantError(t, send("before"), "no tenant", producer.ErrNotSent, refusal)
 	wantError(t, send("after"), "no tenant", producer.ErrUnknownOutcome, refusal)
+	wantError(t, outside, "no tenant", producer.ErrUnknownOutcome)
 	wantError(t, send("panic"), "panicked", producer.ErrUnknownOutcome)
 	if got := r.Records(); len(got) != 1 {
 		t.Errorf("recorded %v", got)
