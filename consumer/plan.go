@@ -71,6 +71,9 @@ func (e *Engine) tagOf(b pipeline.Binding) (tags.Tag, error) {
 	if err == nil && !tag.Off {
 		err = tag.Fits(b.Shape)
 	}
+	if err == nil && cmp.Or(tag.Name, b.Name) != name {
+		err = errors.New("an override goes by the name, and cannot change name=; for another group, give group=")
+	}
 	if err != nil && override != "" {
 		err = blame("with HARBOR_LISTENER_"+config.EnvName(name), err)
 	}

@@ -137,6 +137,7 @@ func TestWhatIsForgottenIsNamed(t *testing.T) {
 	wantAll(t, fx.New(fx.NopLogger, fxharbor.Listen[*bare]()).Err(), "add fxharbor.Module")
 	wantAll(t, fx.New(fx.NopLogger, fxharbor.Module).Err(), "HARBOR_BROKERS", "ConfigFromEnv", "franz.New")
 	wantAll(t, built(fxharbor.Config{}), "HARBOR_SERVICE")
+	wantAll(t, built(fxharbor.Config{Service: "shop", Listeners: map[string]string{"bare": "name=other"}}, fxharbor.Listen[*bare]()), "cannot change name=")
 	wantAll(t, built(fxharbor.Config{Service: "shop"}, fxharbor.Listen[*needy]()), "missing type: *fxharbor_test.needy")
 	wantAll(t, built(fxharbor.Config{Service: "shop", Listeners: map[string]string{"bare": "group=a:b"}}, fxharbor.Listen[*bare]()), "a:b.orders-retry-1")
 }

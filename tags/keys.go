@@ -56,8 +56,8 @@ var table = []keySpec{
 		set:     func(t *Tag, v value) { t.Pattern = v.pattern() },
 	},
 	{
-		Name: "name", Example: "name=billing", Clearable: true, Default: "the struct's or the field's name",
-		Meaning: "The listener's name in logs, metrics and overrides.",
+		Name: "name", Example: "name=billing", Default: "the struct's or the field's name",
+		Meaning: "The listener's name in logs, metrics and overrides. An override cannot change it.",
 		set:     func(t *Tag, v value) { t.Name = v.name() },
 	},
 	{
