@@ -102,8 +102,9 @@ func (e *Engine) Status(ctx context.Context) Status {
 	subscriptions := e.all()
 	_ = together.Each(membersOf(subscriptions), func(m *member) error { m.measure(ctx); return nil })
 	status := Status{Service: e.opts.Config.Service, Ready: e.Ready(), MemoryUsed: e.memory.used.Load(), MemoryLimit: e.memory.total}
-	for _, s := range subscriptions {
-		status.Listeners = append(status.Listeners, s.status())
+	status.Listeners = make([]ListenerStatus, len(subscriptions))
+	for i, s := range subscriptions {
+		status.Listeners[i] = s.status()
 	}
 	return status
 }
@@ -146,6 +147,7 @@ func (s *subscription) state() State {
 
 func groupStatus(members []*member) GroupStatus {
 	status := GroupStatus{Group: members[0].group, GroupCounts: *members[0].counts}
+	status.Topics, status.DeadLetters, status.Partitions = []string{}, []string{}, []PartitionStatus{} // Lists in JSON, not nulls.
 	for _, m := range members {
 		var trouble string
 		if time.Since(m.trouble.at) < troubleShown {

@@ -1,7 +1,9 @@
 package health_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/fxharbor/harbor/config"
 	"github.com/fxharbor/harbor/driver"
+	"github.com/fxharbor/harbor/fxharbor"
 	"github.com/fxharbor/harbor/harbortest"
 	"github.com/fxharbor/harbor/internal/testdrivers"
 	"github.com/fxharbor/harbor/listener"
@@ -105,5 +108,19 @@ func TestPagesAreReadOnly(t *testing.T) {
 	app.handler.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/status", nil))
 	if w.Code != http.StatusMethodNotAllowed {
 		t.Errorf("POST /status = %d", w.Code)
+	}
+}
+
+// A null in a list's place would stop the runbook's jq.
+func TestStatusHasEmptyListsAndNoNulls(t *testing.T) {
+	t.Parallel()
+	type Idle struct {
+		L listener.Func[string] `harbor:"pattern=nothing-.*"`
+	}
+	idle := fxharbor.Controller[*Idle](func() *Idle { return &Idle{func(context.Context, *listener.Message[string]) error { return nil }} })
+	for _, listeners := range []fx.Option{fx.Options(), idle} {
+		if page, err := json.Marshal(harbortest.Start(t, listeners).Status()); err != nil || bytes.Contains(page, []byte("null")) {
+			t.Errorf("status = %s, %v", page, err)
+		}
 	}
 }
