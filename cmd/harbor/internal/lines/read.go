@@ -151,22 +151,22 @@ func (d *Reader) detect(line []byte) (string, error) {
 func isRecord(line []byte) bool {
 	// Most lines are told by their first member, with no parsing.
 	if rest, ok := bytes.CutPrefix(line, []byte(`{"`)); ok {
-		if first, _, _ := bytes.Cut(rest, []byte(`"`)); bytes.IndexByte(first, '\\') < 0 && notAmong(memberNames)(string(first)) {
+		if first, _, _ := bytes.Cut(rest, []byte(`"`)); bytes.IndexByte(first, '\\') < 0 && isForeign(string(first)) {
 			return false
 		}
 	}
 	names := namesOf(line)
-	return slices.ContainsFunc(names, among(valueNames)) && slices.ContainsFunc(names, among(tellingNames)) && !slices.ContainsFunc(names, notAmong(memberNames))
+	return slices.ContainsFunc(names, isValue) && slices.ContainsFunc(names, isTelling) && !slices.ContainsFunc(names, isForeign)
 }
 
-// Names are compared as encoding/json does, in any letter case.
-func among(names []string) func(string) bool {
-	return func(name string) bool { return slices.Contains(names, strings.ToLower(name)) }
+// among compares as encoding/json does, in any letter case.
+func among(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
 }
 
-func notAmong(names []string) func(string) bool {
-	return func(name string) bool { return !among(names)(name) }
-}
+func isValue(name string) bool   { return among(valueNames, name) }
+func isTelling(name string) bool { return among(tellingNames, name) }
+func isForeign(name string) bool { return !among(memberNames, name) }
 
 // membersOf yields the members of valid JSON in their order, and nothing for what is not an object.
 func membersOf(value []byte) iter.Seq2[string, json.RawMessage] {
@@ -231,10 +231,10 @@ func decodeMembers(line []byte) (m members, _ error) {
 // parseRecord replaces r, whose value is a whole line, with the record that the line describes.
 func parseRecord(r *record.Record) error {
 	names := namesOf(r.Value)
-	if i := slices.IndexFunc(names, notAmong(memberNames)); i >= 0 {
+	if i := slices.IndexFunc(names, isForeign); i >= 0 {
 		return fmt.Errorf("a record has no member %q; %s", names[i], suggest.Hint(names[i], memberNames))
 	}
-	if !slices.ContainsFunc(names, among(valueNames)) {
+	if !slices.ContainsFunc(names, isValue) {
 		return errors.New(`a record needs a value; write it like {"key":"k","value":{…}}, with null for a tombstone`)
 	}
 	m, err := decodeMembers(r.Value)
