@@ -15,7 +15,7 @@ type share struct {
 	partition *partition
 	jobs      []*job
 	offset    driver.Offset
-	cramped   bool // It is empty for want of room in the commit, and what it leaves holds up the partition.
+	cramped   bool // The commit has no room for all, and it is the gaps that hold up the partition, not its oldest job.
 }
 
 // shareOf takes as many of a partition's kept outcomes as room allows and its commit can record:
@@ -24,7 +24,7 @@ type share struct {
 func shareOf(p *partition, now schedule.Time, room int64) (s share, fits bool) {
 	jobs, cuts := candidates(p, now, room)
 	_, already := p.Checkpoint(0)
-	holdsUp := len(cuts) > 1 && (jobs[0] == p.Head() || p.refused > 0)
+	all := cuts[len(cuts)-1]
 	for ; ; cuts = cuts[:(len(cuts)+1)/2] {
 		n, below := cuts[len(cuts)-1], int64(0)
 		if n > 0 {
@@ -34,7 +34,8 @@ func shareOf(p *partition, now schedule.Time, room int64) (s share, fits bool) {
 		metadata, kept := ranges.Encode(at, finished)
 		fits = kept == len(finished) && (len(metadata) <= ranges.MaxSize-metadataMargin || kept <= len(already))
 		if fits || n == 0 {
-			return share{p, jobs[:n], driver.Offset{At: at, Metadata: metadata}, holdsUp && n == 0}, fits
+			cramped := n < all && (jobs[0] == p.Head() || p.refused > 0)
+			return share{p, jobs[:n], driver.Offset{At: at, Metadata: metadata}, cramped}, fits
 		}
 	}
 }

@@ -331,6 +331,33 @@ func TestAHotKeyCannotWedgeBatchesUnderTx(t *testing.T) {
 	})
 }
 
+// Only the key that is behind can free the memory, so it must not wait for a commit after each record.
+func TestAKeyCatchesUpThoughKeptOutcomesFillTheMemory(t *testing.T) {
+	each(t, func(w *world) {
+		const n, large = 30_000, 20
+		w.pipe(1, n, 2) // More ranges behind offset 0 than a commit can hold.
+		var runs atomic.Int64
+		behind := newGate()
+		a := w.start("tx,order=key", setting(func(c *config.Config) { c.Memory = 32 * config.MiB }),
+			w.handleAndSend(func(ctx context.Context, m *message, out *producer.Sender[order]) (err error) {
+				defer runs.Add(1)
+				switch m.Offset {
+				case 0:
+					return behind.wait(ctx)
+				case n - 1:
+					for range large {
+						err = errors.Join(err, out.Send(ctx, strings.Repeat("k", 900<<10), m.Value))
+					}
+				}
+				return err
+			}))
+		w.until("the other key is through", func() bool { return runs.Load() == n/2 && a.status().Running == 1 })
+		behind.open()
+		w.awaitCommit(0, n)
+		w.expect(w.output(), large)
+	})
+}
+
 func TestTheStopCommitsWhatIsFinishedUnderTx(t *testing.T) {
 	each(t, func(w *world) {
 		w.pipe(1, 3, 0)

@@ -127,7 +127,7 @@ func (p *Partition[T]) Starve(on bool) {
 }
 
 // Cramp, while it is on, starts only the jobs that later ones have passed, and those even in a stall
-// or beyond the allowance. It is for when nothing can finish until some gaps have closed.
+// or beyond the allowance. It is for when those later ones cannot finish until some gaps have closed.
 func (p *Partition[T]) Cramp(on bool) (changed bool) {
 	if changed, p.cramped = p.cramped != on, on; changed {
 		p.Recheck()
