@@ -69,9 +69,7 @@ func TestAControllersSubscriptionsMayShareAGroupUnderTx(t *testing.T) {
 		other := w.topic + "-other"
 		w.create(w.topic, 1)
 		w.create(other, 1)
-		second := orderRecord("b", "type=created")
-		second.Topic = other
-		w.send(orderRecord("a", "type=created"), second)
+		w.send(orderRecord("a", "type=created"), to(other, orderRecord("b", "type=created")))
 		a := w.start("", fxharbor.Controller[*twoTopics](func() *twoTopics { return &twoTopics{succeed, succeed} }), setting(func(c *config.Config) {
 			c.Listeners = map[string]string{"first": "topic=" + w.topic + ",group=" + w.group(), "second": "topic=" + other + ",group=" + w.group()}
 		}))

@@ -29,8 +29,6 @@ func (c *consumer) followRecreated(fetches kgo.Fetches) {
 func (c *client) hasAnotherID(topic string, id [16]byte) bool {
 	ctx, cancel := context.WithTimeout(c.life, time.Second)
 	defer cancel()
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	resp, err := req.RequestWith(ctx, c)
-	return err == nil && slices.ContainsFunc(resp.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.ErrorCode == 0 && t.TopicID != id })
+	described, err := c.metadata(ctx, topic)
+	return err == nil && slices.ContainsFunc(described, func(t kmsg.MetadataResponseTopic) bool { return t.ErrorCode == 0 && t.TopicID != id })
 }
